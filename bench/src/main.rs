@@ -1,0 +1,3 @@
+//! Benchmarks beside the tools that people would use instead.
+
+fn main() {}

@@ -1,0 +1,3 @@
+//! Runs Py.Music without Docker, and operates it.
+
+fn main() {}

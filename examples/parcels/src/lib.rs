@@ -1,0 +1,1 @@
+//! A small service that uses the outbox and the inbox on their own.

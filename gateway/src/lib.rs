@@ -1,0 +1,1 @@
+//! API gateway: routing, tokens and rate limits.

@@ -1,0 +1,3 @@
+//! API gateway: routing, tokens and rate limits.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! A local card provider that speaks the PaymentIntents API.

@@ -1,0 +1,3 @@
+//! A local card provider that speaks the PaymentIntents API.
+
+fn main() {}

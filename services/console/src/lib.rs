@@ -1,0 +1,1 @@
+//! Web pages and the operator's API.

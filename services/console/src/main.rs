@@ -1,0 +1,3 @@
+//! Web pages and the operator's API.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Accounts, catalogue, playlists, library, plays and the home page.

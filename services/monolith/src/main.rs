@@ -1,0 +1,3 @@
+//! Accounts, catalogue, playlists, library, plays and the home page.
+
+fn main() {}

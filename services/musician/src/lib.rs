@@ -1,0 +1,1 @@
+//! Artists, releases, orders and statistics.

@@ -1,0 +1,3 @@
+//! Artists, releases, orders and statistics.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Follows, notifications and e-mail.

@@ -1,0 +1,3 @@
+//! Follows, notifications and e-mail.
+
+fn main() {}

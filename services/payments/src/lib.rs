@@ -1,0 +1,1 @@
+//! Wallets, top-ups, charges, refunds and royalties.

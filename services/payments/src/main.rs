@@ -1,0 +1,3 @@
+//! Wallets, top-ups, charges, refunds and royalties.
+
+fn main() {}

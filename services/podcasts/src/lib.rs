@@ -1,0 +1,1 @@
+//! Shows, episodes, feeds and paid subscriptions.

@@ -1,0 +1,3 @@
+//! Shows, episodes, feeds and paid subscriptions.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Routes between the monolith and the services, and moves slices between them.

@@ -1,0 +1,3 @@
+//! Routes between the monolith and the services, and moves slices between them.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Circuit breaker with a cap on calls in flight.

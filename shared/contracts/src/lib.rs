@@ -1,0 +1,1 @@
+//! The events and commands that Py.Music's services exchange.

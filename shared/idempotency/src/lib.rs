@@ -1,0 +1,1 @@
+//! Idempotency keys with stored replies, for axum and PostgreSQL.

@@ -1,0 +1,1 @@
+//! Idempotent Kafka consumer with retries by key and dead letters.

@@ -1,0 +1,1 @@
+//! Stores uploaded audio and pictures, and serves them with ranges.

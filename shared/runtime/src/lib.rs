@@ -1,0 +1,1 @@
+//! Starts a Py.Music service: settings, database, listeners and shutdown.

@@ -1,0 +1,1 @@
+//! Orchestrated sagas whose state lives in PostgreSQL.

@@ -1,0 +1,1 @@
+//! What every HTTP process needs: an accept loop, problem replies and telemetry.

@@ -1,0 +1,1 @@
+//! A private PostgreSQL and Apache Kafka, as child processes.
