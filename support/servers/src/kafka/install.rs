@@ -1,0 +1,93 @@
+//! Finding Java, and getting Kafka's jars.
+
+use std::env;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use indicatif::ProgressBar;
+use tokio::io::{AsyncBufReadExt, BufReader};
+
+const VERSION: &str = "4.3.2";
+const OLDEST_JAVA: u32 = 17;
+const COPY_JARS: &str = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies";
+
+/// The first Java that is new enough: that of `JAVA_HOME`, of `PATH`, or of Homebrew, which keeps it off `PATH`.
+pub fn java() -> Result<PathBuf> {
+    let home = env::var_os("JAVA_HOME").map(|home| Path::new(&home).join("bin/java"));
+    let usual = ["java", "/opt/homebrew/opt/openjdk/bin/java", "/usr/local/opt/openjdk/bin/java"];
+    let version = |java: &PathBuf| {
+        let output = Command::new(java).arg("--version").output().ok()?;
+        crate::first_number(&String::from_utf8_lossy(&output.stdout))
+    };
+    let mut candidates = home.into_iter().chain(usual.map(PathBuf::from));
+    candidates.find(|java| version(java) >= Some(OLDEST_JAVA)).with_context(|| {
+        format!(
+            "Kafka needs Java {OLDEST_JAVA} or later, and none was found: \
+             run `apt install default-jre-headless` or `brew install openjdk`, or set JAVA_HOME"
+        )
+    })
+}
+
+/// The folder of Kafka's jars: that of `KAFKA_HOME`, or one in the user's cache, filled on first use.
+pub async fn libraries() -> Result<PathBuf> {
+    if let Some(home) = env::var_os("KAFKA_HOME").filter(|home| !home.is_empty()) {
+        let libraries = Path::new(&home).join("libs");
+        ensure!(libraries.is_dir(), "KAFKA_HOME is set, but {} is not a folder", libraries.display());
+        return Ok(std::path::absolute(libraries)?);
+    }
+
+    let cache = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|cache| cache.is_absolute());
+    let cache = cache.or_else(|| Some(env::home_dir()?.join(".cache"))).context("HOME is not set")?;
+    let home = cache.join(format!("pymusic/kafka-{VERSION}"));
+    let libraries = home.join("libs");
+    if !libraries.exists() {
+        fs::create_dir_all(&home).with_context(|| format!("cannot create {}", home.display()))?;
+        let lock = File::create(home.join("lock"))?;
+        let _lock = tokio::task::spawn_blocking(move || lock.lock().map(|()| lock)).await??;
+        // Another process may have fetched them while this one waited.
+        if !libraries.exists() {
+            fetch(&home).await?;
+        }
+    }
+    Ok(libraries)
+}
+
+/// Maven does the fetching, so the user's mirrors and proxies apply. `libs` appears only when it is whole.
+async fn fetch(home: &Path) -> Result<()> {
+    eprintln!("Fetching Apache Kafka {VERSION} with Maven, once, into {}", home.display());
+    let _ = fs::remove_dir_all(home.join("draft"));
+    fs::write(home.join("pom.xml"), include_str!("pom.xml"))?;
+    let mut maven = tokio::process::Command::new("mvn")
+        .args(["--batch-mode", "--strict-checksums", COPY_JARS, "-DincludeScope=runtime", "-DoutputDirectory=draft"])
+        .arg(format!("-Dkafka.version={VERSION}"))
+        .current_dir(home)
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .kill_on_drop(true)
+        .spawn()
+        .context("Maven is needed to fetch Kafka: run `apt install maven` or `brew install maven`, or set KAFKA_HOME")?;
+
+    let progress = ProgressBar::new_spinner();
+    progress.enable_steady_tick(Duration::from_millis(100));
+    let mut lines = BufReader::new(maven.stdout.take().context("Maven has no output")?).lines();
+    let mut first_error = None;
+    while let Some(line) = lines.next_line().await? {
+        if line.contains("Downloaded from") {
+            progress.inc(1);
+            let file = line.split(' ').find_map(|word| Some(word.rsplit_once('/')?.1)).unwrap_or_default();
+            progress.set_message(format!("{} files: {file}", progress.position()));
+        } else if line.contains("[ERROR]") {
+            first_error.get_or_insert(line);
+        }
+    }
+    progress.finish_and_clear();
+    ensure!(
+        maven.wait().await?.success(),
+        "Maven could not fetch Kafka. Check the network, or set KAFKA_HOME to an unpacked Kafka 4.\n{}",
+        first_error.unwrap_or_default()
+    );
+    Ok(fs::rename(home.join("draft"), home.join("libs"))?)
+}
