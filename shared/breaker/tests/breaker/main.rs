@@ -1,0 +1,4 @@
+//! The breaker, on a paused clock.
+
+mod histories;
+mod states;
