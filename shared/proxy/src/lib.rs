@@ -1,1 +1,17 @@
-//! Streaming reverse proxy with a breaker for each replica.
+#![doc = include_str!("../README.md")]
+#![warn(missing_docs)]
+
+mod body;
+mod error;
+mod headers;
+mod replica;
+mod trip;
+mod upload;
+mod upstream;
+
+pub use body::Body;
+pub use error::{BadUpstream, Error};
+pub use headers::remove_hop_by_hop;
+pub use upstream::{Settings, Upstream};
+
+type BoxError = Box<dyn std::error::Error + Send + Sync>;
