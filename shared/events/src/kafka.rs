@@ -20,7 +20,11 @@ pub fn producer_settings(kafka: &ClientConfig) -> ClientConfig {
 
 /// A record that holds a serialised [`Envelope`](crate::Envelope).
 pub fn record<'a>(topic: &'a str, key: &'a str, envelope: &'a [u8]) -> FutureRecord<'a, str, [u8]> {
-    // Without this header, CloudEvents readers look for the envelope's fields among the headers.
+    FutureRecord::to(topic).key(key).payload(envelope).headers(headers())
+}
+
+/// The headers of such a record. Without them, CloudEvents readers look for the envelope's fields there.
+pub fn headers() -> OwnedHeaders {
     let structured = Header { key: "content-type", value: Some("application/cloudevents+json") };
-    FutureRecord::to(topic).key(key).payload(envelope).headers(OwnedHeaders::new().insert(structured))
+    OwnedHeaders::new_with_capacity(1).insert(structured)
 }

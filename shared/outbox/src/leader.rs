@@ -1,0 +1,82 @@
+//! The lock that makes one relay the leader, and the deleting that only its holder can do.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use sqlx::{PgConnection, PgPool};
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::error::Interruption;
+use crate::sender::Receipts;
+
+/// The advisory lock's key: "outbox" in ASCII.
+const LOCK: i64 = 0x6f75_7462_6f78;
+/// How often a waiting relay tries the lock. A blocking wait would hold a snapshot, and so hold back vacuum.
+const TRY_EVERY: Duration = Duration::from_millis(500);
+/// Well within the `idle_session_timeout` that takes the lock from a frozen leader.
+const HEARTBEAT: Duration = Duration::from_secs(1);
+/// A database that takes longer over a small statement is taken to be gone.
+pub(crate) const DATABASE_TIMEOUT: Duration = Duration::from_secs(10);
+/// Acknowledgements gather for this long, since each delete costs the database a flush to disk.
+const DELETE_EVERY: Duration = Duration::from_millis(20);
+
+/// The connection that holds the lock. Dropping it gives up the lead.
+pub(crate) struct Leader(PgConnection);
+
+impl Leader {
+    /// Waits until this relay leads.
+    pub async fn elect(pool: &PgPool) -> Result<Self, Interruption> {
+        let mut connection = connect(pool).await?;
+        let expire = sqlx::query("set idle_session_timeout = '5s'");
+        timeout(DATABASE_TIMEOUT, expire.execute(&mut connection)).await??;
+        loop {
+            let lock = sqlx::query_scalar("select pg_try_advisory_lock($1)").bind(LOCK);
+            if timeout(DATABASE_TIMEOUT, lock.fetch_one(&mut connection)).await?? {
+                return Ok(Self(connection));
+            }
+            sleep(TRY_EVERY).await;
+        }
+    }
+
+    /// Deletes each row that Kafka acknowledges, until Kafka fails or the lock is lost.
+    pub async fn delete_acknowledged(mut self, mut receipts: Receipts) -> Result<Infallible, Interruption> {
+        loop {
+            let acknowledged = receipts.next(HEARTBEAT).await?;
+            // With nothing to delete, this is the heartbeat.
+            self.delete(acknowledged.iter().map(|sent| sent.position).collect()).await?;
+            metrics::counter!("outbox_events_relayed_total").increment(acknowledged.len() as u64);
+            drop(acknowledged);
+            sleep(DELETE_EVERY).await;
+        }
+    }
+
+    async fn delete(&mut self, positions: Vec<i64>) -> Result<(), Interruption> {
+        let deadline = Instant::now() + DATABASE_TIMEOUT;
+        let mut left = positions.len();
+        loop {
+            let delete = sqlx::query("delete from outbox where position = any($1)").bind(&positions);
+            left -= timeout(DATABASE_TIMEOUT, delete.execute(&mut self.0)).await??.rows_affected() as usize;
+            if left == 0 {
+                return Ok(());
+            }
+            if Instant::now() > deadline {
+                return Err(Interruption::RowsMissing(left));
+            }
+            // A commit is in the write-ahead log a moment before other sessions can see its rows.
+            sleep(DELETE_EVERY).await;
+        }
+    }
+}
+
+/// A connection of the relay's own, set up like the pool's but never returned to it.
+pub(crate) async fn connect(pool: &PgPool) -> Result<PgConnection, Interruption> {
+    let mut connection = pool.acquire().await?.detach();
+    // The table's size swings too fast for its statistics, and the primary key is always the right way in.
+    let settings = sqlx::raw_sql(
+        "set enable_seqscan = off; set enable_bitmapscan = off; set jit = off;
+         set plan_cache_mode = force_generic_plan; set statement_timeout = '1min';
+         set application_name = 'outbox relay'",
+    );
+    timeout(DATABASE_TIMEOUT, sqlx::Executor::execute(&mut connection, settings)).await??;
+    Ok(connection)
+}

@@ -1,0 +1,98 @@
+//! Writes events to the outbox table, in the caller's transaction.
+
+use std::sync::Arc;
+
+use events::{Envelope, Event};
+use rdkafka::ClientConfig;
+use sqlx::{PgPool, Postgres, Transaction};
+use tokio::sync::Notify;
+
+use crate::{Error, Relay};
+
+/// The most that an event's envelope and key may take together.
+///
+/// A Kafka record may take 1,000,000 bytes with its framing. A row that is larger could never leave.
+pub const MAX_EVENT_BYTES: usize = 999_000;
+
+/// Where a service publishes its events. Clones are cheap.
+#[derive(Clone, Debug)]
+pub struct Outbox {
+    source: Arc<str>,
+    event_types: Arc<Vec<&'static str>>,
+    nudge: Arc<Notify>,
+}
+
+impl Outbox {
+    /// An outbox whose events carry `source` as their CloudEvents source, such as `/parcels`.
+    pub fn new(source: &str) -> Self {
+        Self { source: source.into(), event_types: Arc::default(), nudge: Arc::default() }
+    }
+
+    /// Declares a type of event. No other can be published, so [`Outbox::event_types`] is always complete.
+    #[must_use]
+    pub fn publishes<E: Event>(mut self) -> Self {
+        Arc::make_mut(&mut self.event_types).push(E::TYPE);
+        self
+    }
+
+    /// The types that were declared.
+    pub fn event_types(&self) -> Vec<&'static str> {
+        self.event_types.to_vec()
+    }
+
+    /// Stores an event, which reaches Kafka if and only if `tx` commits.
+    ///
+    /// Call it after the write that the event reports. That row's lock then keeps the key's events in order.
+    pub async fn publish<E: Event>(
+        &self,
+        tx: &mut Transaction<'_, Postgres>,
+        event: &E,
+    ) -> Result<(), Error> {
+        self.publish_all(tx, std::slice::from_ref(event)).await
+    }
+
+    /// Stores many events, in order, with one statement. If one is refused, none is stored.
+    pub async fn publish_all<E: Event>(
+        &self,
+        tx: &mut Transaction<'_, Postgres>,
+        events: &[E],
+    ) -> Result<(), Error> {
+        if !self.event_types.contains(&E::TYPE) {
+            return Err(Error::Undeclared(E::TYPE));
+        }
+        if events.is_empty() {
+            return Ok(());
+        }
+        let (keys, payloads): (Vec<_>, Vec<_>) =
+            events.iter().map(|event| self.seal(event)).collect::<Result<_, _>>()?;
+        sqlx::query(
+            "insert into outbox (topic, key, payload)
+             select $1, key, payload from unnest($2::text[], $3::text[]) with ordinality as event (key, payload, n)
+             order by n",
+        )
+        .bind(E::TOPIC)
+        .bind(keys)
+        .bind(payloads)
+        .execute(&mut **tx)
+        .await?;
+        // Not PostgreSQL's `notify`, which makes all the commits that use it wait for each other.
+        self.nudge.notify_one();
+        Ok(())
+    }
+
+    /// A relay that polls the table. `kafka` holds the brokers and any credentials.
+    pub fn relay(&self, pool: &PgPool, kafka: &ClientConfig) -> Relay {
+        Relay::new(pool, kafka, &self.nudge)
+    }
+
+    /// The event's key, and its envelope as JSON.
+    fn seal<E: Event>(&self, event: &E) -> Result<(String, String), Error> {
+        let envelope = Envelope::new(&self.source, event);
+        let payload = serde_json::to_string(&envelope)?;
+        let bytes = envelope.partitionkey.len() + payload.len();
+        if bytes > MAX_EVENT_BYTES {
+            return Err(Error::TooLarge { bytes, limit: MAX_EVENT_BYTES });
+        }
+        Ok((envelope.partitionkey, payload))
+    }
+}
