@@ -1,1 +1,23 @@
-//! Idempotent Kafka consumer with retries by key and dead letters.
+#![doc = include_str!("../README.md")]
+#![warn(missing_docs)]
+
+mod attempt;
+mod consume;
+pub mod dead_letters;
+mod failure;
+mod group;
+mod handler;
+mod inbox;
+mod lag;
+mod park;
+mod record;
+mod retry;
+mod table;
+
+pub use handler::{BatchHandler, Fetch, FetchedHandler, Handler};
+pub use inbox::{Inbox, Subscription};
+pub use lag::{Lag, lag};
+pub use table::{Backlog, Outcome, backlog, forget, migrate, outcomes};
+
+/// The transaction that a handler writes in. The inbox records the event in it, and commits it.
+pub type Tx = sqlx::Transaction<'static, sqlx::Postgres>;

@@ -1,0 +1,167 @@
+//! The heart of the pattern: events are claimed and handled in one transaction.
+
+use std::collections::HashSet;
+use std::panic::AssertUnwindSafe;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use futures::FutureExt;
+use metrics::counter;
+use tokio::time::timeout;
+
+use crate::failure::{Failure, Fault};
+use crate::handler::Route;
+use crate::record::{Head, Partition, Record};
+use crate::{Inbox, Tx, park, table};
+
+/// Far more than a batch needs. It frees a partition from a call or a connection that hangs.
+const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Where records come from, which decides how they are claimed.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Origin {
+    Kafka,
+    Parked,
+}
+
+impl<S: Send + Sync + 'static> Inbox<S> {
+    /// Handles each record or parks it, in order, and returns whether any met an outage.
+    /// It fails only if the database cannot even park one, and can then be called again.
+    pub(crate) async fn settle(
+        &self,
+        partition: &Partition,
+        records: &[Record],
+        origin: Origin,
+    ) -> Result<bool> {
+        let mut outage = false;
+        let mut batches = vec![records];
+        while let Some(batch) = batches.pop() {
+            let Err(error) = guarded(self.attempt(partition, batch, origin)).await else { continue };
+            let [record] = batch else {
+                // Halving finds the event at fault in a few steps, and keeps the others in batches.
+                let (earlier, later) = batch.split_at(batch.len() / 2);
+                batches.extend([later, earlier]);
+                continue;
+            };
+            let failure = Failure::new(&error, self.is_outage);
+            guarded(self.park(partition, record, &failure, origin)).await?;
+            outage |= failure.fault == Fault::Outage;
+            if origin == Origin::Parked {
+                // The rest are in line behind the one that failed.
+                break;
+            }
+        }
+        Ok(outage)
+    }
+
+    async fn attempt(&self, partition: &Partition, records: &[Record], origin: Origin) -> Result<()> {
+        let mut steps = Vec::new();
+        for run in records.chunk_by(|a, b| a.event_type == b.event_type) {
+            let route = self.route_of(partition, &run[0])?.context("this consumer has no handler for it")?;
+            steps.push((run.len(), route(&self.state, run).await?));
+        }
+
+        let _connection = self.connections.acquire().await?;
+        let mut tx = table::lock(&self.pool, &self.name, partition).await?;
+        let claimed = match origin {
+            Origin::Kafka => self.claim_new(&mut tx, partition, records).await?,
+            Origin::Parked => self.claim_parked(&mut tx, partition, records).await?,
+        };
+        let mut start = 0;
+        for (length, apply) in steps {
+            apply(&mut tx, &self.state, &claimed[start..start + length]).await?;
+            start += length;
+        }
+        // If a handler swallowed a failed statement, a commit would roll back and still report success.
+        sqlx::query("select").execute(&mut *tx).await?;
+        tx.commit().await?;
+
+        let handled = claimed.iter().filter(|claimed| **claimed).count() as u64;
+        counter!("inbox_handled_total", "consumer" => self.name.clone()).increment(handled);
+        Ok(())
+    }
+
+    /// The handler for a record's type, if there is one. It fails for a record that is no event.
+    pub(crate) fn route_of(&self, partition: &Partition, record: &Record) -> Result<Option<&Route<S>>> {
+        let find = |event_type: &str| {
+            let mut routes = self.routes.iter();
+            let found = routes.find(|(on, _)| on.event_type == event_type && on.topic == partition.topic);
+            found.map(|(_, route)| route)
+        };
+        Ok(match &record.event_type {
+            Some(event_type) => find(event_type),
+            None => find(&Head::of(&record.payload)?.event_type),
+        })
+    }
+
+    /// Claims the events that were never seen and whose key is free.
+    async fn claim_new(&self, tx: &mut Tx, partition: &Partition, records: &[Record]) -> Result<Vec<bool>> {
+        let inserted: Vec<(String, String)> = sqlx::query_as(
+            "insert into inbox (consumer, source, event_id)
+             select $1, source, event_id
+             from unnest($4::text[], $5::text[], $6::text[]) as new (source, event_id, key)
+             where not exists (select from inbox_lines as line
+                               where (consumer, topic, partition, line.key) = ($1, $2, $3, new.key))
+             on conflict do nothing
+             returning source, event_id",
+        )
+        .bind(&self.name)
+        .bind(&partition.topic)
+        .bind(partition.number)
+        .bind(column(records, |record| &record.source))
+        .bind(column(records, |record| &record.event_id))
+        .bind(column(records, |record| record.key.as_deref()))
+        .fetch_all(&mut **tx)
+        .await?;
+
+        // Each is taken out as it is found, so of two copies in one batch only the first counts.
+        let mut inserted: HashSet<_> = inserted.iter().map(|(source, id)| (source, id)).collect();
+        let claimed = column(records, |record| inserted.remove(&(&record.source, &record.event_id)));
+        if claimed.contains(&false) {
+            park::join_lines(tx, &self.name, partition, records).await?;
+        }
+        Ok(claimed)
+    }
+
+    /// Claims a parked event and those in line behind it, unless another replica was quicker.
+    async fn claim_parked(
+        &self,
+        tx: &mut Tx,
+        partition: &Partition,
+        records: &[Record],
+    ) -> Result<Vec<bool>> {
+        let claimed = sqlx::query(
+            "update inbox set state = 'done', changed_at = now(), payload = null, retry_at = null
+             from unnest($2::text[], $3::text[]) as line (source, event_id)
+             where (inbox.event_id, consumer, inbox.source) = (line.event_id, $1, line.source)
+               and (select retry_at <= now() and key is not distinct from $4 from inbox
+                    where (event_id, consumer, source) = ($3[1], $1, $2[1]))",
+        )
+        .bind(&self.name)
+        .bind(column(records, |record| &record.source))
+        .bind(column(records, |record| &record.event_id))
+        .bind(&records[0].key)
+        .execute(&mut **tx)
+        .await?
+        .rows_affected()
+            > 0;
+        if claimed {
+            park::call_next(tx, &self.name, partition, records[0].key.as_deref()).await?;
+        }
+        Ok(vec![claimed; records.len()])
+    }
+}
+
+/// One field of every record, to be bound as an array.
+pub(crate) fn column<'a, T>(records: &'a [Record], field: impl FnMut(&'a Record) -> T) -> Vec<T> {
+    records.iter().map(field).collect()
+}
+
+/// Turns a hang or a panic into an error, so that one event cannot stop the consumer.
+pub(crate) async fn guarded<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let outcome = timeout(ATTEMPT_TIMEOUT, AssertUnwindSafe(work).catch_unwind()).await;
+    outcome.with_context(|| format!("no end after {ATTEMPT_TIMEOUT:?}"))?.unwrap_or_else(|panic| {
+        let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
+        Err(anyhow!("the handler panicked: {}", message.unwrap_or("no message")))
+    })
+}

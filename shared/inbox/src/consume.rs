@@ -1,0 +1,81 @@
+//! Reads each partition on its own, in batches, and moves its offset after the database has committed.
+
+use anyhow::Result;
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+use tracing::{debug, error, warn};
+
+use crate::Inbox;
+use crate::attempt::Origin;
+use crate::group::{Member, Queue};
+use crate::inbox::with_grace;
+use crate::park::OUTAGE_PAUSE;
+use crate::record::{Partition, Record};
+
+/// The most events in one transaction. More saves little, and holds the handlers' locks for longer.
+/// A batch is whatever has arrived, so no event waits for one to fill.
+const BATCH: usize = 250;
+
+impl<S: Send + Sync + 'static> Inbox<S> {
+    pub(crate) async fn consume(&self, stop: &CancellationToken) {
+        while !stop.is_cancelled() && !self.routes.is_empty() {
+            if let Err(error) = self.consume_as_one_member(stop).await {
+                error!(consumer = self.name, "the Kafka consumer failed, and is replaced: {error:#}");
+                stop.run_until_cancelled(sleep(OUTAGE_PAUSE)).await;
+            }
+        }
+    }
+
+    async fn consume_as_one_member(&self, stop: &CancellationToken) -> Result<()> {
+        let member = Member::join(&self.kafka, &self.name, &self.topics())?;
+        let mut readers = FuturesUnordered::new();
+        let outcome = loop {
+            tokio::select! {
+                assigned = member.next_partition() => match assigned {
+                    Ok((partition, queue)) => readers.push(self.read(&member, partition, queue, stop)),
+                    Err(error) => break Err(error),
+                },
+                Some(()) = readers.next() => {}
+                () = stop.cancelled() => {
+                    with_grace(stop, readers.by_ref().collect()).await;
+                    break Ok(());
+                }
+            }
+        };
+        drop(readers);
+        member.leave().await;
+        outcome
+    }
+
+    /// When the partition moves to another replica, its queue runs dry. A batch in hand is still safe to
+    /// finish: both replicas take the partition's lock, and the second finds the events claimed.
+    async fn read(&self, member: &Member, partition: Partition, queue: Queue, stop: &CancellationToken) {
+        let mut batches = queue.stream().ready_chunks(BATCH);
+        while let Some(Some(batch)) = stop.run_until_cancelled(batches.next()).await {
+            let mut records = Vec::with_capacity(batch.len());
+            for message in batch {
+                match message {
+                    Ok(message) => records.push(Record::new(&message, self.ordered)),
+                    Err(error) => warn!(consumer = self.name, ?partition, %error, "cannot read"),
+                }
+            }
+            let Some(last) = records.last().map(|record| record.kafka_offset) else { continue };
+
+            // A type that nobody here handles is meant for other consumers.
+            records.retain(|record| !matches!(self.route_of(&partition, record), Ok(None)));
+            while !records.is_empty()
+                && let Err(error) = self.settle(&partition, &records, Origin::Kafka).await
+            {
+                warn!(consumer = self.name, ?partition, "waiting for the database: {error:#}");
+                if stop.run_until_cancelled(sleep(OUTAGE_PAUSE)).await.is_none() {
+                    return;
+                }
+            }
+            if let Err(error) = member.mark_done(&partition, last) {
+                debug!(consumer = self.name, ?partition, %error, "the partition has moved");
+            }
+        }
+    }
+}

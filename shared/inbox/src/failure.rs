@@ -1,0 +1,68 @@
+//! Whose fault a failure is, which decides what becomes of the event.
+
+use tokio::time::error::Elapsed;
+
+use crate::record::text;
+
+/// Room for a chain of causes, but not for a payload that an error quotes.
+const MAX_REASON_BYTES: usize = 2000;
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot be decoded: {0}")]
+pub(crate) struct Undecodable(pub String);
+
+impl From<serde_json::Error> for Undecodable {
+    fn from(error: serde_json::Error) -> Self {
+        Self(error.to_string())
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Fault {
+    /// No retry can help.
+    Record,
+    /// It uses up a try.
+    Handler,
+    /// Any event would have failed, so it uses up none.
+    Outage,
+}
+
+pub(crate) struct Failure {
+    pub fault: Fault,
+    pub reason: String,
+}
+
+impl Failure {
+    pub fn new(error: &anyhow::Error, is_outage: fn(&anyhow::Error) -> bool) -> Self {
+        let database_is_out = error.chain().filter_map(|cause| cause.downcast_ref()).any(is_database_outage);
+        let fault = if error.is::<Undecodable>() {
+            Fault::Record
+        } else if database_is_out || error.is::<Elapsed>() || is_outage(error) {
+            Fault::Outage
+        } else {
+            Fault::Handler
+        };
+        Self { fault, reason: text(&format!("{error:#}"), MAX_REASON_BYTES) }
+    }
+}
+
+fn is_database_outage(error: &sqlx::Error) -> bool {
+    use sqlx::Error::{Database, Io, PoolClosed, PoolTimedOut, Protocol, Tls};
+    const PASSING: [&str; 8] = [
+        "08",    // the connection failed
+        "25006", // a fail-over has left us on a standby
+        "25P03", // the process stood still in a transaction
+        "40",    // a deadlock, or a serialisation failure
+        "53",    // no disk, memory or connections left
+        "55P03", // a lock was not to be had
+        "57",    // a timeout, or the server is stopping or starting
+        "58",    // the server's disk failed
+    ];
+    match error {
+        Io(_) | Tls(_) | Protocol(_) | PoolTimedOut | PoolClosed => true,
+        Database(error) => {
+            error.code().is_some_and(|code| PASSING.iter().any(|class| code.starts_with(class)))
+        }
+        _ => false,
+    }
+}

@@ -1,0 +1,164 @@
+//! A consumer: which events it wants, and what it does when one fails.
+
+use std::time::Duration;
+
+use events::Event;
+use rdkafka::ClientConfig;
+use rdkafka::error::KafkaResult;
+use serde::Serialize;
+use sqlx::PgPool;
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+
+use crate::handler::{self, Route};
+use crate::{BatchHandler, Fetch, FetchedHandler, Handler, Lag, table};
+
+/// Five tries in 15 s. Outages use up none, so what fails for this long is a bug or bad data.
+const RETRY_DELAYS: [Duration; 4] =
+    [Duration::from_secs(1), Duration::from_secs(2), Duration::from_secs(4), Duration::from_secs(8)];
+
+/// How long a stop waits for work in hand. What is cut off rolls back, and is delivered again.
+const STOP_GRACE: Duration = Duration::from_secs(2);
+
+/// Reads events from Kafka and gives each to its handler, to take effect once.
+pub struct Inbox<S> {
+    pub(crate) name: String,
+    pub(crate) pool: PgPool,
+    pub(crate) kafka: ClientConfig,
+    pub(crate) state: S,
+    pub(crate) routes: Vec<(Subscription, Route<S>)>,
+    pub(crate) ordered: bool,
+    pub(crate) is_outage: fn(&anyhow::Error) -> bool,
+    pub(crate) retry_delays: Vec<Duration>,
+    pub(crate) connections: Semaphore,
+    keep_ids_for: Option<Duration>,
+}
+
+/// A type of event that an inbox has a handler for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct Subscription {
+    /// Its [`Event::TYPE`].
+    pub event_type: &'static str,
+    /// Its [`Event::TOPIC`].
+    pub topic: &'static str,
+}
+
+impl<S: Send + Sync + 'static> Inbox<S> {
+    /// Replicas with the same `name` form one Kafka group and share the work. Handlers are given `state`.
+    pub fn new(name: &str, pool: &PgPool, kafka: &ClientConfig, state: S) -> Self {
+        Self {
+            name: name.to_owned(),
+            pool: pool.clone(),
+            kafka: kafka.clone(),
+            state,
+            routes: Vec::new(),
+            ordered: true,
+            is_outage: |_| false,
+            retry_delays: RETRY_DELAYS.to_vec(),
+            // Half of the pool at most, so that working off a backlog does not starve requests.
+            connections: Semaphore::new((pool.options().get_max_connections() as usize / 2).max(1)),
+            keep_ids_for: None,
+        }
+    }
+
+    /// Handles events of one type, one at a time.
+    ///
+    /// # Panics
+    /// If the type has a handler already. The same goes for `on_batch` and `on_fetched`.
+    pub fn on<E: Event>(self, handler: impl for<'a> Handler<'a, S, E>) -> Self {
+        self.route::<E>(handler::one_by_one(handler))
+    }
+
+    /// Handles events of one type in sets, oldest first, with the repeats taken out.
+    pub fn on_batch<E: Event>(self, handler: impl for<'a> BatchHandler<'a, S, E>) -> Self {
+        self.route::<E>(handler::in_sets(handler))
+    }
+
+    /// Runs `fetch` before the transaction opens, so that no lock waits for another service, and passes
+    /// its result to `handler`. `fetch` may run more than once for an event.
+    pub fn on_fetched<E: Event, T: Send + 'static>(
+        self,
+        fetch: impl for<'a> Fetch<'a, S, E, T>,
+        handler: impl for<'a> FetchedHandler<'a, S, E, T>,
+    ) -> Self {
+        self.route::<E>(handler::after_fetching(fetch, handler))
+    }
+
+    /// Says that order does not matter here, so an event that fails holds back no other.
+    pub fn independent(mut self) -> Self {
+        self.ordered = false;
+        self
+    }
+
+    /// Says which errors are not the event's fault, and so use up no tries. An outage of the database
+    /// is known without this.
+    pub fn outage_when(mut self, is_outage: fn(&anyhow::Error) -> bool) -> Self {
+        self.is_outage = is_outage;
+        self
+    }
+
+    /// Sets the wait before each retry. When they are used up, the event is a dead letter.
+    /// The default is 1, 2, 4 and 8 seconds.
+    pub fn retry_after(mut self, delays: &[Duration]) -> Self {
+        self.retry_delays = delays.to_vec();
+        self
+    }
+
+    /// Forgets an event this long after it was handled. That must be longer than the topics keep
+    /// their events. The default is never to forget.
+    pub fn keep_ids_for(mut self, age: Duration) -> Self {
+        self.keep_ids_for = Some(age);
+        self
+    }
+
+    /// The name of this consumer, and of its Kafka group.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// What it has handlers for.
+    pub fn subscriptions(&self) -> Vec<Subscription> {
+        self.routes.iter().map(|(subscription, _)| *subscription).collect()
+    }
+
+    /// How far it is behind, on each of its topics.
+    pub async fn lag(&self) -> KafkaResult<Vec<Lag>> {
+        crate::lag(&self.kafka, &self.name, &self.topics()).await
+    }
+
+    /// Consumes until `stop`, through any outage of Kafka or the database. It can be run again afterwards.
+    pub async fn run(&self, stop: CancellationToken) {
+        let prune = async {
+            if let Some(age) = self.keep_ids_for {
+                stop.run_until_cancelled(table::keep_pruning(&self.pool, &self.name, age)).await;
+            }
+        };
+        tokio::join!(self.consume(&stop), with_grace(&stop, self.keep_retrying(&stop)), prune);
+    }
+
+    pub(crate) fn topics(&self) -> Vec<&'static str> {
+        let mut topics: Vec<_> = self.routes.iter().map(|(subscription, _)| subscription.topic).collect();
+        topics.sort_unstable();
+        topics.dedup();
+        topics
+    }
+
+    fn route<E: Event>(mut self, route: Route<S>) -> Self {
+        let subscription = Subscription { event_type: E::TYPE, topic: E::TOPIC };
+        assert!(!self.subscriptions().contains(&subscription), "{} has two handlers", E::TYPE);
+        self.routes.push((subscription, route));
+        self
+    }
+}
+
+/// Runs `work`, which ends by itself after `stop`, and cuts it off if it takes too long over that.
+pub(crate) async fn with_grace(stop: &CancellationToken, work: impl Future<Output = ()>) {
+    let grace = async {
+        stop.cancelled().await;
+        tokio::time::sleep(STOP_GRACE).await;
+    };
+    tokio::select! {
+        () = work => {}
+        () = grace => {}
+    }
+}

@@ -1,0 +1,115 @@
+//! The inbox table as a whole: making it, locking a part of it, looking into it and clearing it.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use sqlx::migrate::MigrateError;
+use sqlx::{Connection, PgPool};
+use tracing::warn;
+
+use crate::Tx;
+use crate::record::Partition;
+
+/// A replica that freezes in a transaction loses its lock after this, about when its partitions move.
+const FROZEN_AFTER: &str = "5s";
+
+/// Old ids do no harm, so there is no hurry.
+const PRUNE_EVERY: Duration = Duration::from_secs(3600);
+
+/// Rows deleted by one statement, which must end well within a statement timeout.
+const DELETE_BATCH: i64 = 10_000;
+
+/// Creates or updates the inbox's table. Call it at start, beside your own migrations.
+pub async fn migrate(pool: &PgPool) -> Result<(), MigrateError> {
+    let mut migrator = sqlx::migrate!();
+    migrator.dangerous_set_table_name("_inbox_migrations");
+    migrator.set_ignore_missing(true);
+    // After an error the migrator keeps its lock, so this connection must not go back to the pool.
+    let mut connection = pool.acquire().await?.detach();
+    migrator.run_direct(None, &mut connection, false).await?;
+    Ok(connection.close().await?)
+}
+
+/// Opens a transaction that alone may change a consumer's rows for one partition.
+pub(crate) async fn lock(pool: &PgPool, consumer: &str, partition: &Partition) -> sqlx::Result<Tx> {
+    let mut tx = pool.begin().await?;
+    sqlx::query(
+        "select set_config('idle_in_transaction_session_timeout', $4, true),
+                pg_advisory_xact_lock(hashtextextended('inbox ' || $1 || ' ' || $2, $3))",
+    )
+    .bind(consumer)
+    .bind(&partition.topic)
+    .bind(i64::from(partition.number))
+    .bind(FROZEN_AFTER)
+    .execute(&mut *tx)
+    .await?;
+    Ok(tx)
+}
+
+/// The events that have been read but have not taken effect.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, sqlx::FromRow)]
+pub struct Backlog {
+    /// Those that wait for a retry, or behind another event of their key.
+    pub parked: i64,
+    /// Those that wait for a person.
+    pub dead: i64,
+}
+
+/// Counts the backlog of all consumers in this database.
+pub async fn backlog(pool: &PgPool) -> sqlx::Result<Backlog> {
+    sqlx::query_as(
+        "select count(*) filter (where state = 'parked') as parked, count(*) filter (where state = 'dead') as dead
+         from inbox_lines",
+    )
+    .fetch_one(pool)
+    .await
+}
+
+/// What one consumer has made of one event.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, sqlx::FromRow)]
+pub struct Outcome {
+    /// The inbox's name.
+    pub consumer: String,
+    /// The envelope's id.
+    pub event_id: String,
+    /// `done`, `parked`, `dead` or `discarded`.
+    pub state: String,
+}
+
+/// What the consumers in this database have made of these events. One that none has met is left out.
+pub async fn outcomes(pool: &PgPool, ids: &[String]) -> sqlx::Result<Vec<Outcome>> {
+    sqlx::query_as("select consumer, event_id, state from inbox where event_id = any($1) order by 2, 1")
+        .bind(ids)
+        .fetch_all(pool)
+        .await
+}
+
+/// Deletes every row of a consumer that has stopped for good, its dead letters too.
+pub async fn forget(pool: &PgPool, consumer: &str) -> sqlx::Result<()> {
+    let delete =
+        "delete from inbox where ctid = any(array(select ctid from inbox where consumer = $1 limit $2))";
+    while sqlx::query(delete).bind(consumer).bind(DELETE_BATCH).execute(pool).await?.rows_affected() > 0 {}
+    Ok(())
+}
+
+/// Deletes the rows of events that were finished more than `age` ago, for as long as it runs.
+pub(crate) async fn keep_pruning(pool: &PgPool, consumer: &str, age: Duration) {
+    loop {
+        let pruned = sqlx::query(
+            "delete from inbox where ctid = any(array(
+                 select ctid from inbox
+                 where consumer = $1 and state in ('done', 'discarded')
+                   and changed_at < now() - $2 * interval '1 second'
+                 limit $3))",
+        )
+        .bind(consumer)
+        .bind(age.as_secs_f64())
+        .bind(DELETE_BATCH);
+        match pruned.execute(pool).await {
+            Ok(pruned) if pruned.rows_affected() > 0 => continue,
+            Ok(_) => {}
+            Err(error) => warn!(consumer, %error, "cannot delete old event ids"),
+        }
+        tokio::time::sleep(PRUNE_EVERY.min(age)).await;
+    }
+}
