@@ -1,1 +1,17 @@
-//! Orchestrated sagas whose state lives in PostgreSQL.
+#![doc = include_str!("../README.md")]
+#![warn(missing_docs)]
+
+mod action;
+mod definition;
+mod drive;
+mod operate;
+mod orchestrator;
+mod progress;
+mod store;
+
+pub use action::{Outcome, StepError, StepResult, Tx};
+pub use definition::Saga;
+pub use operate::{Counts, Report, counts, find, list, retry};
+pub use orchestrator::{Orchestrator, Settings};
+pub use progress::{Direction, Ending, Entry, State, TIMED_OUT};
+pub use store::migrate;

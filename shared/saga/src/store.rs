@@ -1,0 +1,114 @@
+//! The orchestrator's SQL: insert, claim and a fenced save.
+
+use std::time::Duration;
+
+use chrono::Utc;
+use events::Cause;
+use serde::Serialize;
+use serde_json::Value;
+use sqlx::migrate::MigrateError;
+use sqlx::types::Json;
+use sqlx::{AssertSqlSafe, Connection, PgExecutor, PgPool};
+use uuid::Uuid;
+
+use crate::progress::Progress;
+use crate::{Settings, Tx};
+
+/// Creates or updates the table `sagas`. Every replica can call it at every start.
+pub async fn migrate(pool: &PgPool) -> Result<(), MigrateError> {
+    let mut migrator = sqlx::migrate!();
+    migrator.dangerous_set_table_name("_saga_migrations");
+    // An older release must still start after a newer one has run.
+    migrator.set_ignore_missing(true);
+    // A failed migration keeps its advisory lock, so this connection never returns to the pool.
+    let mut connection = pool.acquire().await?.detach();
+    migrator.run_direct(None, &mut connection, false).await?;
+    Ok(connection.close().await?)
+}
+
+pub async fn insert(
+    tx: &mut Tx,
+    id: Uuid,
+    name: &str,
+    first_step: Option<&str>,
+    data: &(impl Serialize + Sync),
+) -> sqlx::Result<()> {
+    sqlx::query("insert into sagas (id, name, step, data, cause) values ($1, $2, $3, $4, $5)")
+        .bind(id)
+        .bind(name)
+        .bind(first_step)
+        .bind(Json(data))
+        .bind(Json(Cause::current()))
+        .execute(&mut **tx)
+        .await?;
+    Ok(())
+}
+
+/// A saga that this replica holds the lease of. Its JSON is decoded later, so that one bad row spoils no batch.
+#[derive(sqlx::FromRow)]
+pub struct Claim {
+    pub id: Uuid,
+    pub version: i64,
+    pub data: Value,
+    pub cause: Value,
+    #[sqlx(flatten)]
+    pub progress: Progress,
+}
+
+/// Takes up to `limit` sagas that are due, those that have waited longest first.
+pub async fn claim(pool: &PgPool, name: &str, limit: usize, settings: &Settings) -> sqlx::Result<Vec<Claim>> {
+    sqlx::query_as(
+        "update sagas
+         set version = version + 1, due_at = now() + make_interval(secs => $3), deadline = coalesce(deadline, $4)
+         where id = any(array(
+             select id from sagas where name = $1 and due_at <= now()
+             order by due_at limit $2 for update skip locked))
+         returning id, version, data, cause, state, step, done, reason, deadline, failures, error",
+    )
+    .bind(name)
+    .bind(i64::try_from(limit).unwrap_or(i64::MAX))
+    .bind(settings.lease().as_secs_f64())
+    .bind(Utc::now() + settings.step_deadline)
+    .fetch_all(pool)
+    .await
+}
+
+/// Writes `progress`, and keeps other replicas away for `hold`. Fails if the row has moved on from `version`.
+pub async fn save(
+    db: impl PgExecutor<'_>,
+    id: Uuid,
+    version: i64,
+    progress: &Progress,
+    hold: Duration,
+) -> anyhow::Result<()> {
+    let saved = sqlx::query(
+        "update sagas
+         set version = version + 1, state = $3, step = $4, done = $5, reason = $6, deadline = $7, failures = $8,
+             error = $9, history = history || $10, due_at = now() + make_interval(secs => $11)
+         where id = $1 and version = $2",
+    )
+    .bind(id)
+    .bind(version)
+    .bind(progress.state)
+    .bind(&progress.step)
+    .bind(&progress.done)
+    .bind(&progress.reason)
+    .bind(progress.deadline)
+    .bind(progress.failures)
+    .bind(&progress.error)
+    .bind(Json(&progress.unsaved))
+    .bind((!progress.has_ended()).then_some(hold.as_secs_f64()))
+    .execute(db)
+    .await?;
+    anyhow::ensure!(saved.rows_affected() == 1, "the saga has been claimed again since this try began");
+    Ok(())
+}
+
+/// Opens a transaction that the server ends if its client goes quiet, so a frozen replica cannot keep a row locked.
+pub async fn begin(pool: &PgPool, limit: Duration) -> sqlx::Result<Tx> {
+    let ms = limit.as_millis();
+    let begin = format!(
+        "begin; set local statement_timeout = {ms}; set local idle_in_transaction_session_timeout = {ms}"
+    );
+    pool.begin_with(AssertSqlSafe(begin)).await
+}

@@ -1,0 +1,81 @@
+//! Steps that never answer, and undos that never succeed.
+
+use saga::{Counts, State, TIMED_OUT};
+
+use crate::trips::{Agency, HASTY};
+use crate::world::{ALWAYS, Fault, PRICE};
+
+#[tokio::test]
+async fn a_step_whose_replies_are_lost_is_undone_too() {
+    let agency = Agency::open().await;
+    let _replica = agency.replica(HASTY);
+    let trip = agency.start(&[("pay", Fault::LoseReply(ALWAYS))]).await;
+
+    assert_eq!(agency.outcome(trip).await, TIMED_OUT);
+    assert_eq!(agency.world.records().taken, 0);
+    assert_eq!(
+        agency.history(trip).await,
+        ["Run hold Done", "Run pay TimedOut", "Undo pay Done", "Undo hold Done"]
+    );
+}
+
+#[tokio::test]
+async fn every_way_for_every_step_to_time_out_leaves_nothing_in_effect() {
+    let agency = Agency::open().await;
+    let _replica = agency.replica(HASTY);
+    let mut trips = Vec::new();
+    for step in ["hold", "pay", "book"] {
+        for fault in [Fault::Unreachable(ALWAYS), Fault::LoseReply(ALWAYS), Fault::HangAfter, Fault::Panic] {
+            trips.push(agency.start(&[(step, fault)]).await);
+        }
+    }
+    for trip in trips {
+        assert_eq!(agency.outcome(trip).await, TIMED_OUT);
+    }
+    assert_eq!(agency.world.records().taken, 0);
+}
+
+#[tokio::test]
+async fn a_call_that_is_held_past_its_deadline_finds_its_undo_there_first() {
+    let agency = Agency::open().await;
+    let _replica = agency.replica(HASTY);
+    let trip = agency.start(&[("pay", Fault::HangBefore)]).await;
+    assert_eq!(agency.outcome(trip).await, TIMED_OUT);
+
+    agency.world.heal();
+    assert!(agency.world.run(trip, "pay").await.is_err());
+    assert_eq!(agency.world.records().taken, 0);
+}
+
+#[tokio::test]
+async fn an_undo_that_keeps_failing_is_stuck_until_it_succeeds() {
+    let agency = Agency::open().await;
+    let replica = agency.replica(HASTY);
+    let trip = agency.start(&[("book", Fault::Refuse), ("refund", Fault::Unreachable(ALWAYS))]).await;
+    let before = agency.wait_for(trip, State::Stuck).await;
+
+    replica.kill().await;
+    let _replica = agency.replica(HASTY);
+    assert_eq!(agency.outcome(agency.start(&[]).await).await, "completed");
+    let after = testkit::eventually(|| agency.report(trip), |report| report.failures > before.failures).await;
+    assert_eq!(after.state, State::Stuck);
+    assert_eq!(after.step.as_deref(), Some("pay"));
+    assert_eq!(after.error.as_deref(), Some("refund is unreachable"));
+    assert_eq!(saga::counts(&agency.db.pool).await.unwrap(), Counts { unfinished: 1, stuck: 1 });
+
+    agency.world.heal();
+    assert_eq!(agency.outcome(trip).await, "book_refused");
+    assert_eq!(agency.world.records().taken, PRICE);
+    assert_eq!(saga::counts(&agency.db.pool).await.unwrap(), Counts::default());
+}
+
+#[tokio::test]
+async fn an_outcome_that_cannot_be_committed_is_stuck_and_undoes_nothing() {
+    let agency = Agency::open().await;
+    let _replica = agency.replica(HASTY);
+    let trip = agency.start(&[("conclude", Fault::LoseReply(ALWAYS))]).await;
+    agency.wait_for(trip, State::Stuck).await;
+
+    agency.world.heal();
+    assert_eq!(agency.outcome(trip).await, "completed");
+}
