@@ -1,3 +1,4 @@
-//! Web pages and the operator's API.
-
-fn main() {}
+#[tokio::main]
+async fn main() -> anyhow::Result<()> {
+    console::run().await
+}

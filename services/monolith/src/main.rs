@@ -1,3 +1,4 @@
-//! Accounts, catalogue, playlists, library, plays and the home page.
-
-fn main() {}
+#[tokio::main]
+async fn main() -> anyhow::Result<()> {
+    monolith::run().await
+}

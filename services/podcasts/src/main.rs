@@ -1,3 +1,4 @@
-//! Shows, episodes, feeds and paid subscriptions.
-
-fn main() {}
+#[tokio::main]
+async fn main() -> anyhow::Result<()> {
+    podcasts::run().await
+}

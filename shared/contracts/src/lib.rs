@@ -1,1 +1,6 @@
-//! The events and commands that Py.Music's services exchange.
+//! Everything that one Py.Music service may know about another: its events and its commands.
+
+pub mod commands;
+pub mod events;
+pub mod operations;
+pub mod topics;

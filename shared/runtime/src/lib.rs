@@ -1,1 +1,30 @@
-//! Starts a Py.Music service: settings, database, listeners and shutdown.
+//! What every Py.Music service does alike, so that its own `lib.rs` shows only what is particular to it.
+//!
+//! Start at [`Service`]. Handlers use [`Error`], the extractors and [`Client`].
+
+mod client;
+mod database;
+mod error;
+mod extract;
+mod faults;
+mod input;
+mod kafka;
+mod layers;
+mod messaging;
+mod page;
+mod service;
+pub mod settings;
+mod status;
+mod token;
+mod user;
+
+pub use client::{CallError, Client};
+pub use database::Tx;
+pub use error::{Error, Result};
+pub use extract::{Created, IdempotencyKey, Json, Path, Query};
+pub use input::{Amount, Description, Price, Title};
+pub use page::{List, Page};
+pub use service::Service;
+pub use settings::PublicUrl;
+pub use token::Token;
+pub use user::User;

@@ -1,0 +1,175 @@
+//! The system under test, and what a test may do to it.
+
+use std::collections::BTreeSet;
+use std::process::{Command, Output};
+use std::sync::{Arc, LazyLock, Mutex};
+use std::thread;
+
+use rdkafka::ClientConfig;
+use serde_json::{Value, json};
+use sqlx::PgPool;
+use sqlx::postgres::PgPoolOptions;
+use tokio::sync::RwLock;
+use tokio::task::spawn_blocking;
+
+use crate::stack::{Stack, succeeded};
+use crate::{Client, Mail, User, eventually, mail};
+
+static SHARED: LazyLock<(Arc<Stack>, Value)> = LazyLock::new(|| with_status(Stack::shared()));
+/// Tests that break things write-lock this, so each of them runs alone.
+static TURN: RwLock<()> = RwLock::const_new(());
+
+pub struct System {
+    stack: Arc<Stack>,
+    /// What `pymusic status --json` said at the start.
+    pub about: Value,
+    /// The processes that this test has killed or frozen.
+    harmed: Mutex<BTreeSet<String>>,
+    may_harm: bool,
+    _turn: Box<dyn Send + Sync>,
+}
+
+impl System {
+    /// The stack that all tests share, with two replicas of each service. Make your own users in it.
+    pub async fn shared() -> Self {
+        let turn = Box::new(TURN.read().await);
+        Self::new(SHARED.clone(), false, turn)
+    }
+
+    /// The same stack, with no other test running. Killed and frozen processes come back when this is dropped.
+    pub async fn exclusive() -> Self {
+        let turn = Box::new(TURN.write().await);
+        Self::new(SHARED.clone(), true, turn)
+    }
+
+    /// A new stack, started with these flags and settings, for a test that must do what cannot be undone.
+    pub async fn private(flags: &[&str], settings: &[(&str, &str)]) -> Self {
+        let turn = Box::new(TURN.write().await);
+        Self::new(with_status(Stack::start(flags, settings)), true, turn)
+    }
+
+    fn new((stack, about): (Arc<Stack>, Value), may_harm: bool, turn: Box<dyn Send + Sync>) -> Self {
+        Self { stack, about, harmed: Mutex::default(), may_harm, _turn: turn }
+    }
+
+    pub fn gateway(&self) -> &str {
+        text(&self.about["gateway"])
+    }
+
+    pub fn anonymous(&self) -> Client {
+        Client::new(self.gateway())
+    }
+
+    pub async fn sign_up(&self, name: &str) -> User {
+        User::sign_up(&self.anonymous(), name).await
+    }
+
+    pub async fn admin(&self) -> Client {
+        let tokens = self.anonymous().post("/auth/login", self.about["admin"].clone()).await.expect(200);
+        self.anonymous().with_token(text(&tokens["access_token"]))
+    }
+
+    /// Calls the internal listener of the service's first replica, as another service would.
+    pub fn internal(&self, service: &str) -> Client {
+        Client::new(text(&self.about["internal"][service][0])).with_token(text(&self.about["internal_token"]))
+    }
+
+    pub fn database(&self, service: &str) -> PgPool {
+        let pool = PgPoolOptions::new().max_connections(4);
+        pool.connect_lazy(text(&self.about["databases"][service])).expect("a database's URL")
+    }
+
+    pub fn kafka(&self) -> ClientConfig {
+        ClientConfig::new().set("bootstrap.servers", text(&self.about["kafka"])).clone()
+    }
+
+    pub async fn mails_to(&self, user: &User) -> Vec<Mail> {
+        mail::to(text(&self.about["mail"]), &user.email).await
+    }
+
+    /// `pymusic ARGUMENTS` for this stack, not yet started.
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        self.stack.command(arguments)
+    }
+
+    /// Runs `pymusic ARGUMENTS`, which may fail.
+    pub async fn try_pymusic(&self, arguments: &[&str]) -> Output {
+        let mut command = self.command(arguments);
+        spawn_blocking(move || command.output()).await.expect("no panic").expect("pymusic runs")
+    }
+
+    /// Runs `pymusic ARGUMENTS`, which must succeed, and returns what it printed.
+    pub async fn pymusic(&self, arguments: &[&str]) -> String {
+        succeeded(self.try_pymusic(arguments).await)
+    }
+
+    /// SIGKILL. `name` is a service, one replica such as `podcasts.1`, `kafka` or `postgres`.
+    pub async fn kill(&self, name: &str) {
+        self.harm("kill", name).await;
+    }
+
+    pub async fn start(&self, name: &str) {
+        self.pymusic(&["start", name]).await;
+    }
+
+    /// SIGSTOP.
+    pub async fn pause(&self, name: &str) {
+        self.harm("pause", name).await;
+    }
+
+    pub async fn resume(&self, name: &str) {
+        self.pymusic(&["resume", name]).await;
+    }
+
+    /// Sets the demo's switches, such as `{"pause_relay": true}`. An empty object clears them.
+    pub async fn faults(&self, service: &str, faults: Value) {
+        assert!(self.may_harm, "a test that sets faults must take System::exclusive()");
+        self.admin().await.put(&format!("/admin/faults/{service}")).json(faults).await.expect(200);
+    }
+
+    /// Waits until no event is unsent, unread or parked, and no saga is open. Then an absence is final.
+    pub async fn settled(&self) {
+        let admin = self.admin().await;
+        let status = || async { admin.get("/admin/status").await.json() };
+        eventually(status, |status| status["settled"] == json!(true)).await;
+    }
+
+    async fn harm(&self, how: &str, name: &str) {
+        assert!(self.may_harm, "a test that harms a process must take System::exclusive()");
+        self.harmed.lock().expect("no panic under the lock").insert(name.to_owned());
+        self.pymusic(&[how, name]).await;
+    }
+}
+
+impl Drop for System {
+    fn drop(&mut self) {
+        if thread::panicking() {
+            let logs = self.command(&["logs"]).output().map(|output| output.stdout).unwrap_or_default();
+            let logs = String::from_utf8_lossy(&logs);
+            let troubles: Vec<_> =
+                logs.lines().filter(|line| line.contains("ERROR") || line.contains("WARN")).collect();
+            eprintln!(
+                "The stack's last warnings:\n{}",
+                troubles[troubles.len().saturating_sub(30)..].join("\n")
+            );
+        }
+        let mut harmed: Vec<_> = self.harmed.lock().iter().flat_map(|names| names.iter().cloned()).collect();
+        // A service is not ready without its database.
+        harmed.sort_by_key(|name| name != "postgres");
+        for name in harmed {
+            for how in ["resume", "start"] {
+                let _ = self.command(&[how, &name]).output();
+            }
+        }
+    }
+}
+
+fn with_status(stack: Stack) -> (Arc<Stack>, Value) {
+    let status = stack.status();
+    (Arc::new(stack), status)
+}
+
+#[track_caller]
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_else(|| panic!("{value} is not text"))
+}

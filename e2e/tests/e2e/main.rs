@@ -1,0 +1,23 @@
+//! The end-to-end suite: one module for each feature, all through the gateway of one shared stack.
+//!
+//! Tests that kill or freeze a process sit in modules called `crashes`. Each of them runs alone, and only on the
+//! local stack.
+
+mod accounts;
+mod catalogue;
+mod dead_letters;
+mod documents;
+mod gateway;
+mod home;
+mod notifications;
+mod orders;
+mod payments;
+mod playlists;
+mod plays;
+mod podcasts;
+mod releases;
+mod stack;
+mod stats;
+mod strangler;
+mod subscriptions;
+mod tracing;

@@ -1,0 +1,78 @@
+//! The whole system at a glance.
+
+use axum::extract::State;
+use contracts::operations::Status;
+use futures::future::join_all;
+use runtime::{Client, Json};
+use serde::Serialize;
+use utoipa::ToSchema;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use crate::App;
+use crate::flows::{self, Lag};
+
+/// The figures that count work which will be done without anyone's help.
+const UNFINISHED: [&str; 5] =
+    ["outbox_depth", "inbox_parked", "sagas_unfinished", "fan_outs_unfinished", "mails_unsent"];
+
+pub fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new().routes(routes!(system_status))
+}
+
+#[derive(Serialize, ToSchema)]
+struct SystemStatus {
+    services: Vec<ServiceStatus>,
+    consumers: Vec<Lag>,
+    dead_letters: u64,
+    stuck_sagas: u64,
+    /// Every service is up, and none has work waiting.
+    settled: bool,
+}
+
+#[derive(Serialize, ToSchema)]
+struct ServiceStatus {
+    name: &'static str,
+    /// Null stands for a replica that does not answer.
+    replicas: Vec<Option<Status>>,
+}
+
+/// Health, breakers, backlogs and lag.
+#[utoipa::path(get, path = "/admin/status", responses((status = 200, body = SystemStatus)))]
+async fn system_status(State(app): State<App>) -> Json<SystemStatus> {
+    let (mut services, mut consumers) = look(&app).await;
+    let mut settled = is_idle(&services, &consumers);
+    if settled {
+        // Work that moved from one place to the next as we looked could have been missed in both.
+        (services, consumers) = look(&app).await;
+        settled = is_idle(&services, &consumers);
+    }
+    let (dead_letters, stuck_sagas) =
+        (total(&services, "inbox_dead_letters"), total(&services, "sagas_stuck"));
+    Json(SystemStatus { services, consumers, dead_letters, stuck_sagas, settled })
+}
+
+async fn look(app: &App) -> (Vec<ServiceStatus>, Vec<Lag>) {
+    tokio::join!(join_all(app.services.all().map(ask)), flows::lags(app))
+}
+
+async fn ask(service: &Client) -> ServiceStatus {
+    let replicas = service.each_replica().map(async |replica| replica.get("/status").await.ok());
+    ServiceStatus { name: service.service(), replicas: join_all(replicas).await }
+}
+
+fn is_idle(services: &[ServiceStatus], consumers: &[Lag]) -> bool {
+    let is_known = |replica: &Option<Status>| replica.as_ref().is_some_and(|status| !status.figures_missing);
+    services.iter().all(|service| service.replicas.iter().any(is_known))
+        && UNFINISHED.iter().all(|figure| total(services, figure) == 0)
+        && consumers.iter().all(|consumer| consumer.lag == Some(0))
+}
+
+/// A service's replicas share a database and report the same figure, so each service counts once.
+fn total(services: &[ServiceStatus], figure: &str) -> u64 {
+    let of_service = |service: &ServiceStatus| {
+        let reported = service.replicas.iter().flatten().filter_map(|status| status.figures.get(figure));
+        reported.map(|value| *value as u64).max()
+    };
+    services.iter().filter_map(of_service).sum()
+}

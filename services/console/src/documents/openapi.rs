@@ -1,0 +1,90 @@
+//! `/openapi.json`: each service's own document, under the addresses that the gateway gives it.
+
+use anyhow::Context;
+use axum::extract::State;
+use futures::future::try_join_all;
+use runtime::{Json, Result};
+use serde_json::{Map, Value, json};
+
+use crate::{App, admin};
+
+const SCHEMAS: &str = "#/components/schemas/";
+
+pub async fn document(State(app): State<App>) -> Result<Json<Value>> {
+    let ask = app.services.on_kafka().map(|service| async {
+        service.get::<Value>("/openapi.json").await.map(|part| (service.service(), part))
+    });
+    let mut parts = try_join_all(ask).await?;
+    parts.push(("admin", json!(admin::routes().into_openapi())));
+
+    let (mut paths, mut schemas) = (Map::new(), Map::from_iter([("Problem".to_owned(), problem_schema())]));
+    for (service, part) in parts {
+        // Two services may each have a type called `Track`.
+        let part = part.to_string().replace(SCHEMAS, &format!("{SCHEMAS}{service}."));
+        let mut part: Value =
+            serde_json::from_str(&part).context("renaming the schemas broke the document")?;
+        let own_schemas = entries(part["components"]["schemas"].take());
+        schemas.extend(own_schemas.map(|(name, schema)| (format!("{service}.{name}"), schema)));
+
+        let prefix =
+            if matches!(service, "monolith" | "admin") { String::new() } else { format!("/{service}-svc") };
+        for (path, operations) in entries(part["paths"].take()) {
+            let operations =
+                entries(operations).map(|(method, operation)| (method, complete(service, operation)));
+            paths.insert(format!("{prefix}{path}"), operations.collect());
+        }
+    }
+
+    Ok(Json(json!({
+        "openapi": "3.1.0",
+        "info": {
+            "title": "Py.Music",
+            "version": env!("CARGO_PKG_VERSION"),
+            "description": "Call `/auth/register` and `/auth/login`, then give the access token to *Authorize*. \
+                            Money is an integer in minor units. \
+                            `/shows`, `/episodes` and `/artists` are old addresses that give the same replies.",
+        },
+        "servers": [{ "url": "/" }],
+        "security": [{ "token": [] }],
+        "paths": paths,
+        "components": {
+            "schemas": schemas,
+            "securitySchemes": { "token": { "type": "http", "scheme": "bearer", "bearerFormat": "JWT" } },
+        },
+    })))
+}
+
+/// Adds what is the same for every route, so that no handler has to repeat it.
+fn complete(service: &str, mut operation: Value) -> Value {
+    operation["tags"] = json!([service]);
+    operation["operationId"] =
+        json!(format!("{service}_{}", operation["operationId"].as_str().unwrap_or_default()));
+    operation["responses"]["4XX"] = problem(
+        "Bad input (400, 413, 415, 422), no valid token (401), someone else's (403), absent or private (404), \
+         a conflict (409), or over a rate limit (429, with `Retry-After`).",
+    );
+    operation["responses"]["5XX"] = problem(
+        "A service failed (502), is unavailable (503, with `Retry-After`), or did not answer in time (504).",
+    );
+    operation
+}
+
+fn problem(description: &str) -> Value {
+    let schema = json!({ "$ref": format!("{SCHEMAS}Problem") });
+    json!({ "description": description, "content": { "application/problem+json": { "schema": schema } } })
+}
+
+fn problem_schema() -> Value {
+    let text = json!({ "type": "string" });
+    json!({
+        "description": "An error, as RFC 9457 describes it. `detail` names the cause.",
+        "type": "object",
+        "required": ["title", "status", "detail"],
+        "properties": { "type": text, "title": text, "status": { "type": "integer" }, "detail": text },
+        "examples": [{ "type": "about:blank", "title": "Not Found", "status": 404, "detail": "There is no such show." }],
+    })
+}
+
+fn entries(object: Value) -> impl Iterator<Item = (String, Value)> {
+    if let Value::Object(entries) = object { entries } else { Map::new() }.into_iter()
+}

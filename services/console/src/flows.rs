@@ -1,0 +1,108 @@
+//! Who publishes and who consumes each event, as the running services have registered it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use contracts::operations::Flows;
+use futures::future::join_all;
+use runtime::{Error, Result};
+use serde::Serialize;
+use tokio::sync::Mutex;
+use utoipa::ToSchema;
+
+use crate::App;
+
+pub const WATCH_PERIOD: Duration = Duration::from_secs(10);
+
+/// Keeps each service's last answer, so that a consumer's lag is still known while it is down.
+#[derive(Clone, Default)]
+pub struct Registry(Arc<Mutex<BTreeMap<&'static str, Flows>>>);
+
+/// One row of the flow map.
+#[derive(Serialize, ToSchema)]
+pub struct Flow {
+    #[serde(rename = "type")]
+    pub event_type: &'static str,
+    pub topic: &'static str,
+    pub publishers: Vec<&'static str>,
+    pub consumers: Vec<Consumer>,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, ToSchema)]
+pub struct Consumer {
+    pub service: &'static str,
+    /// Also its Kafka group.
+    pub name: String,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Lag {
+    #[serde(flatten)]
+    pub consumer: Consumer,
+    /// How many events it has yet to read. It is null if Kafka did not answer.
+    pub lag: Option<i64>,
+}
+
+/// The whole map, or an error if some service has never answered.
+pub async fn map(app: &App) -> Result<Vec<Flow>> {
+    let registered = refresh(app).await;
+    match app.services.on_kafka().map(|client| client.service()).find(|name| !registered.contains_key(name)) {
+        Some(name) => Err(Error::Unavailable(format!("The {name} service has not answered yet."))),
+        None => Ok(rows(&registered)),
+    }
+}
+
+/// The lag of every known consumer, from the offsets that Kafka holds.
+pub async fn lags(app: &App) -> Vec<Lag> {
+    let mut topics = BTreeMap::<Consumer, BTreeSet<&str>>::new();
+    for flow in rows(&refresh(app).await) {
+        for consumer in flow.consumers {
+            topics.entry(consumer).or_default().insert(flow.topic);
+        }
+    }
+    let measure = async |(consumer, topics): (Consumer, BTreeSet<&'static str>)| {
+        let lag = inbox::lag(&app.kafka, &consumer.name, &Vec::from_iter(topics)).await.ok();
+        Lag { consumer, lag: lag.map(|topics| topics.iter().map(|topic| topic.events).sum()) }
+    };
+    join_all(topics.into_iter().map(measure)).await
+}
+
+/// Keeps the `consumer_lag` metric current.
+pub async fn watch(app: App) -> Result<()> {
+    for Lag { consumer, lag } in lags(&app).await {
+        let gauge = metrics::gauge!("consumer_lag", "consumer" => consumer.name);
+        gauge.set(lag.map_or(f64::NAN, |lag| lag as f64));
+    }
+    Ok(())
+}
+
+async fn refresh(app: &App) -> BTreeMap<&'static str, Flows> {
+    let ask = app
+        .services
+        .on_kafka()
+        .map(|client| async { Some((client.service(), client.get("/flows").await.ok()?)) });
+    let answers = join_all(ask).await;
+    let mut registered = app.flows.0.lock().await;
+    registered.extend(answers.into_iter().flatten());
+    registered.clone()
+}
+
+fn rows(registered: &BTreeMap<&'static str, Flows>) -> Vec<Flow> {
+    let row = |contract: contracts::events::Contract| {
+        let is_in = |types: &[String]| types.iter().any(|event_type| event_type == contract.event_type);
+        let publishers =
+            registered.iter().filter(|(_, flows)| is_in(&flows.publishes)).map(|(service, _)| *service);
+        let consumers = registered.iter().flat_map(|(service, flows)| {
+            let names = flows.consumers.iter().filter(|(_, types)| is_in(types));
+            names.map(|(name, _)| Consumer { service, name: name.clone() })
+        });
+        Flow {
+            event_type: contract.event_type,
+            topic: contract.topic,
+            publishers: publishers.collect(),
+            consumers: consumers.collect(),
+        }
+    };
+    contracts::events::catalogue().into_iter().map(row).collect()
+}

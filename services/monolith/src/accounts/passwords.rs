@@ -1,0 +1,69 @@
+//! Argon2id hashes, a few at a time: each takes a core and 19 MiB.
+
+use std::num::NonZero;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+use std::thread::available_parallelism;
+use std::time::Duration;
+
+use anyhow::Context;
+use argon2::{Argon2, PasswordHasher, PasswordVerifier};
+use runtime::{Error, Result};
+use tokio::sync::Semaphore;
+use tokio::task::spawn_blocking;
+use tokio::time::timeout;
+use unicode_normalization::UnicodeNormalization;
+
+const LENGTH: RangeInclusive<usize> = 8..=1024;
+/// A flood of sign-ins is turned away after this wait, and leaves every other route its share of the cores.
+const QUEUE_TIMEOUT: Duration = Duration::from_secs(2);
+
+#[derive(Clone)]
+pub struct Passwords {
+    turns: Arc<Semaphore>,
+    /// Checked when an address has no account, so that the reply takes as long as for a wrong password.
+    decoy: Arc<str>,
+}
+
+impl Passwords {
+    pub fn new() -> anyhow::Result<Self> {
+        let cores = available_parallelism().map_or(1, NonZero::get);
+        Ok(Self { turns: Arc::new(Semaphore::new(cores.div_ceil(2))), decoy: hash_now("decoy")?.into() })
+    }
+
+    pub async fn hash(&self, password: String) -> Result<String> {
+        if !LENGTH.contains(&password.chars().count()) {
+            let (least, most) = LENGTH.into_inner();
+            return Err(Error::Invalid(format!("`password` must have {least} to {most} characters.")));
+        }
+        Ok(self.in_turn(move || hash_now(&password)).await??)
+    }
+
+    pub async fn matches(&self, password: String, hash: Option<String>) -> Result<bool> {
+        let decoy = self.decoy.clone();
+        self.in_turn(move || {
+            let checked =
+                Argon2::default().verify_password(&bytes(&password), hash.as_deref().unwrap_or(&decoy));
+            checked.is_ok() && hash.is_some()
+        })
+        .await
+    }
+
+    async fn in_turn<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
+        let Ok(turn) = timeout(QUEUE_TIMEOUT, self.turns.clone().acquire_owned()).await else {
+            return Err(Error::Unavailable("Too many people are signing in. Try again soon.".into()));
+        };
+        // The turn goes with the work, which runs on even if the client hangs up.
+        let (outcome, _turn) = spawn_blocking(move || (work(), turn)).await.context("hashing panicked")?;
+        Ok(outcome)
+    }
+}
+
+fn hash_now(password: &str) -> anyhow::Result<String> {
+    Ok(Argon2::default().hash_password(&bytes(password))?.to_string())
+}
+
+/// Keyboards differ in how they spell "é", and the password must match on all of them.
+fn bytes(password: &str) -> Vec<u8> {
+    password.nfc().collect::<String>().into_bytes()
+}

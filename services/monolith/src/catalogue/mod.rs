@@ -1,0 +1,84 @@
+//! The catalogue: a searchable copy of musician's tracks.
+
+mod releases;
+mod search;
+
+use axum::extract::State;
+use chrono::{DateTime, Utc};
+pub use releases::{fetch_release, release_published};
+use runtime::{Error, Json, List, Page, Query, Result};
+use serde::{Deserialize, Serialize};
+use sqlx::{FromRow, PgPool};
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+use uuid::Uuid;
+
+use crate::App;
+
+pub fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new().routes(routes!(list_tracks))
+}
+
+#[derive(Serialize, FromRow, ToSchema)]
+pub struct Track {
+    pub id: Uuid,
+    pub title: String,
+    pub duration_seconds: i32,
+    pub release_id: Uuid,
+    pub release_title: String,
+    pub artist_id: Uuid,
+    pub artist_name: String,
+    pub published_at: DateTime<Utc>,
+    #[serde(skip)]
+    pub payee_id: Uuid,
+}
+
+#[derive(Deserialize, IntoParams)]
+struct Search {
+    /// Words, or parts of words, from the names of the track, its release and its artist.
+    #[param(example = "night")]
+    q: Option<String>,
+}
+
+/// List or search the tracks.
+#[utoipa::path(get, path = "/tracks", security(()), params(Search, Page), responses((status = 200, body = List<Track>)))]
+async fn list_tracks(
+    State(app): State<App>,
+    Query(search): Query<Search>,
+    page: Page,
+) -> Result<Json<List<Track>>> {
+    let tracks = match search.q.as_deref().map(str::trim).filter(|words| !words.is_empty()) {
+        Some(words) => search::find(&app.db, words, page).await?,
+        None => newest(&app.db, page).await?,
+    };
+    Ok(Json(page.list(tracks, |track| (track.published_at, track.id))))
+}
+
+pub async fn newest(db: &PgPool, page: Page) -> sqlx::Result<Vec<Track>> {
+    sqlx::query_as(
+        "select * from catalogue.tracks where (published_at, id) < ($1, $2)
+         order by published_at desc, id desc limit $3",
+    )
+    .bind(page.time)
+    .bind(page.id)
+    .bind(page.rows())
+    .fetch_all(db)
+    .await
+}
+
+pub async fn track(db: &PgPool, id: Uuid) -> Result<Track> {
+    let track = sqlx::query_as("select * from catalogue.tracks where id = $1").bind(id);
+    track.fetch_optional(db).await?.ok_or(Error::NotFound("track"))
+}
+
+/// The tracks with these ids, in the same order.
+pub async fn tracks(db: &PgPool, ids: &[Uuid]) -> sqlx::Result<Vec<Track>> {
+    sqlx::query_as(
+        "select tracks.* from unnest($1::uuid[]) with ordinality as wanted (id, place)
+         join catalogue.tracks using (id) order by place",
+    )
+    .bind(ids)
+    .fetch_all(db)
+    .await
+}

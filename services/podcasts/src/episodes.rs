@@ -1,0 +1,170 @@
+//! Episodes. Publishing one is the outbox's example: the row and its event commit together or not at all.
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use chrono::{DateTime, Utc};
+use contracts::events::EpisodePublished;
+use runtime::{Created, Description, Error, Json, List, Page, Path, Result, Title, User};
+use serde::{Deserialize, Serialize};
+use sqlx::{FromRow, PgExecutor};
+use utoipa::ToSchema;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+use uuid::Uuid;
+
+use crate::{App, shows};
+
+pub fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new().routes(routes!(publish_episode, list_episodes)).routes(routes!(
+        get_episode,
+        edit_episode,
+        delete_episode
+    ))
+}
+
+#[derive(Serialize, FromRow, ToSchema)]
+pub struct Episode {
+    pub id: Uuid,
+    pub show_id: Uuid,
+    pub guid: String,
+    pub title: String,
+    pub description: String,
+    /// Whether its audio is for subscribers only.
+    pub premium: bool,
+    pub published_at: Option<DateTime<Utc>>,
+    pub duration_seconds: Option<i32>,
+    pub audio_url: Option<String>,
+}
+
+#[derive(Deserialize, ToSchema)]
+struct NewEpisode {
+    title: Title,
+    description: Option<Description>,
+    premium: Option<bool>,
+}
+
+#[derive(Deserialize, ToSchema)]
+struct EpisodeEdit {
+    title: Option<Title>,
+    description: Option<Description>,
+    premium: Option<bool>,
+}
+
+/// Publish an episode of your show. Its followers are notified.
+#[utoipa::path(post, path = "/shows/{id}/episodes", responses((status = 201, body = Episode)))]
+async fn publish_episode(
+    State(app): State<App>,
+    user: User,
+    Path(id): Path<Uuid>,
+    Json(new): Json<NewEpisode>,
+) -> Result<Created<Episode>> {
+    let mut tx = app.db.begin().await?;
+    let show = shows::lock_own(&mut *tx, user, id).await?;
+    let episode: Episode = sqlx::query_as(
+        "insert into episodes (id, show_id, guid, title, description, premium, published_at)
+         values ($1, $2, $1::text, $3, $4, $5, clock_timestamp()) returning *",
+    )
+    .bind(Uuid::now_v7())
+    .bind(show.id)
+    .bind(new.title)
+    .bind(new.description.unwrap_or_default())
+    .bind(new.premium.unwrap_or(false))
+    .fetch_one(&mut *tx)
+    .await?;
+
+    let event = EpisodePublished {
+        episode_id: episode.id,
+        show_id: show.id,
+        show_title: show.title,
+        title: episode.title.clone(),
+    };
+    app.outbox.publish(&mut tx, &event).await?;
+    tx.commit().await?;
+    Ok(Created(episode))
+}
+
+/// List a show's episodes.
+#[utoipa::path(
+    get, path = "/shows/{id}/episodes", security(()), params(Page),
+    responses((status = 200, body = List<Episode>))
+)]
+async fn list_episodes(
+    State(app): State<App>,
+    Path(id): Path<Uuid>,
+    page: Page,
+) -> Result<Json<List<Episode>>> {
+    shows::find(&app.db, id).await?;
+    let episodes: Vec<Episode> = sqlx::query_as(
+        "select * from episodes
+         where show_id = $1 and not deleted and (coalesce(published_at, 'epoch'), id) < ($2, $3)
+         order by coalesce(published_at, 'epoch') desc, id desc limit $4",
+    )
+    .bind(id)
+    .bind(page.time)
+    .bind(page.id)
+    .bind(page.rows())
+    .fetch_all(&app.db)
+    .await?;
+    let episodes = episodes.into_iter().map(|episode| episode.with_public_link(&app)).collect();
+    Ok(Json(page.list(episodes, |episode| (episode.published_at.unwrap_or_default(), episode.id))))
+}
+
+/// Read an episode.
+#[utoipa::path(get, path = "/episodes/{id}", security(()), responses((status = 200, body = Episode)))]
+async fn get_episode(State(app): State<App>, Path(id): Path<Uuid>) -> Result<Json<Episode>> {
+    Ok(Json(find(&app.db, id).await?.with_public_link(&app)))
+}
+
+/// Change an episode of your show.
+#[utoipa::path(patch, path = "/episodes/{id}", responses((status = 200, body = Episode)))]
+async fn edit_episode(
+    State(app): State<App>,
+    user: User,
+    Path(id): Path<Uuid>,
+    Json(edit): Json<EpisodeEdit>,
+) -> Result<Json<Episode>> {
+    let mut tx = app.db.begin().await?;
+    let episode = find(&mut *tx, id).await?;
+    shows::lock_own(&mut *tx, user, episode.show_id).await?;
+    let episode: Episode = sqlx::query_as(
+        "update episodes
+         set title = coalesce($2, title), description = coalesce($3, description), premium = coalesce($4, premium)
+         where id = $1 returning *",
+    )
+    .bind(id)
+    .bind(edit.title)
+    .bind(edit.description)
+    .bind(edit.premium)
+    .fetch_one(&mut *tx)
+    .await?;
+    tx.commit().await?;
+    Ok(Json(episode.with_public_link(&app)))
+}
+
+/// Delete an episode of your show.
+#[utoipa::path(delete, path = "/episodes/{id}", responses((status = 204)))]
+async fn delete_episode(State(app): State<App>, user: User, Path(id): Path<Uuid>) -> Result<StatusCode> {
+    let mut tx = app.db.begin().await?;
+    let episode = find(&mut *tx, id).await?;
+    shows::lock_own(&mut *tx, user, episode.show_id).await?;
+    sqlx::query("update episodes set deleted = true where id = $1").bind(id).execute(&mut *tx).await?;
+    tx.commit().await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+pub async fn find(db: impl PgExecutor<'_>, id: Uuid) -> Result<Episode> {
+    let episode = sqlx::query_as(
+        "select episodes.* from episodes join shows on shows.id = show_id
+         where episodes.id = $1 and not episodes.deleted and not shows.deleted",
+    );
+    episode.bind(id).fetch_optional(db).await?.ok_or(Error::NotFound("episode"))
+}
+
+impl Episode {
+    /// A premium episode always links to our own guarded route, even if it was imported with a link to elsewhere.
+    pub fn with_public_link(mut self, app: &App) -> Self {
+        let guarded = self.premium.then(|| format!("/podcasts-svc/episodes/{}/audio", self.id));
+        self.audio_url = self.audio_url.map(|link| app.public_url.absolute(&guarded.unwrap_or(link)));
+        self
+    }
+}

@@ -1,0 +1,75 @@
+//! What every service tells the console about itself, and the switches that the console can set.
+
+use std::collections::BTreeMap;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+/// `GET /status`: one replica's state.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub struct Status {
+    /// Figures such as `outbox_depth` and `inbox_dead_letters`. `/metrics` has them under the same names.
+    pub figures: BTreeMap<String, f64>,
+    /// Some figures could not be measured, most likely because the database is away.
+    pub figures_missing: bool,
+    /// The state of the breaker towards each upstream.
+    pub breakers: BTreeMap<String, String>,
+    pub faults: Faults,
+}
+
+/// `GET /flows`: the events that a service has registered to publish and to consume.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Flows {
+    pub publishes: Vec<String>,
+    /// The event types of each consumer, by its name, which is also its Kafka group.
+    pub consumers: BTreeMap<String, Vec<String>>,
+}
+
+/// `PUT /faults`: misbehaviour on purpose, in a demo. An empty object ends it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Faults {
+    /// Holds each request for this long.
+    #[schema(example = 2000, maximum = 65535)]
+    pub delay_ms: u16,
+    /// Answers each request with 503.
+    pub failing: bool,
+    pub pause_relay: bool,
+    pub pause_consumers: bool,
+    /// When the faults end by themselves: 60 unless given, and 600 at most.
+    #[schema(example = 30, maximum = 65535)]
+    pub seconds: Option<u16>,
+}
+
+/// The console's `GET /admin/trace/{request_id}`.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Trace {
+    /// Oldest first.
+    pub events: Vec<TracedEvent>,
+    /// False if the topics were too long to read to their end.
+    pub complete: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct TracedEvent {
+    pub id: String,
+    #[serde(rename = "type")]
+    pub event_type: String,
+    pub source: String,
+    pub time: DateTime<Utc>,
+    /// The request or the event that led to this one.
+    pub causation_id: Option<String>,
+    pub traceparent: Option<String>,
+    pub data: serde_json::Value,
+    pub consumers: Vec<Handling>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Handling {
+    pub service: String,
+    pub consumer: String,
+    /// `waiting`, `done`, `parked`, `dead`, `discarded`, or `unknown` while the service is down.
+    pub state: String,
+}

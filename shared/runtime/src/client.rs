@@ -1,0 +1,165 @@
+//! Calls to another service's internal listener. The timeout and the breaker are inside, so no caller can forget them.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use breaker::Breaker;
+use events::Cause;
+use reqwest::{Method, StatusCode};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::{Token, layers, settings};
+
+/// Under the server's 30 seconds, so that we never write to a connection that it is closing.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(20);
+
+#[derive(Debug, thiserror::Error)]
+pub enum CallError {
+    /// A 4xx: a healthy service saying no.
+    #[error("refused with {status}: {detail}")]
+    Refused { status: StatusCode, detail: String },
+    /// A timeout, a connection error, a 5xx or an open breaker. The call may or may not have taken effect.
+    #[error("{service} is unavailable: {cause}")]
+    Outage { service: &'static str, cause: String },
+    #[error("cannot read the reply of {service}: {cause}")]
+    Unreadable { service: &'static str, cause: serde_json::Error },
+}
+
+impl CallError {
+    pub fn is_outage(&self) -> bool {
+        matches!(self, Self::Outage { .. })
+    }
+}
+
+/// Takes a service's replicas in turn. Every call must be safe to repeat.
+#[derive(Clone)]
+pub struct Client {
+    service: &'static str,
+    http: reqwest::Client,
+    token: Token,
+    timeout: Duration,
+    replicas: Arc<[Replica]>,
+    turn: Arc<AtomicUsize>,
+}
+
+#[derive(Clone)]
+struct Replica {
+    name: String,
+    base: String,
+    breaker: Breaker,
+}
+
+type Reply = reqwest::Result<(StatusCode, axum::body::Bytes)>;
+
+impl Client {
+    pub(crate) fn from_env(service: &'static str, token: Token, timeout: Duration) -> anyhow::Result<Self> {
+        let urls =
+            settings::urls(&format!("PYMUSIC_{}_INTERNAL_URL", service.to_uppercase().replace('-', "_")))?;
+        let replicas = urls.iter().zip(1..).map(|(url, number)| {
+            let name = if urls.len() == 1 { service.to_owned() } else { format!("{service}.{number}") };
+            let breaker = Breaker::new(&name, breaker::Settings::default());
+            Replica { name, base: url.as_str().trim_end_matches('/').to_owned(), breaker }
+        });
+        let mut http = reqwest::Client::builder().no_proxy().pool_idle_timeout(IDLE_TIMEOUT);
+        if urls.iter().all(|url| url.scheme() == "http") {
+            // Otherwise every client loads the system's certificates.
+            http = http.tls_certs_only([]);
+        }
+        let http = http.redirect(reqwest::redirect::Policy::none()).build()?;
+        Ok(Self { service, http, token, timeout, replicas: replicas.collect(), turn: Arc::default() })
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, CallError> {
+        self.call(Method::GET, path, None::<&()>).await
+    }
+
+    pub async fn put<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T, CallError> {
+        self.call(Method::PUT, path, Some(body)).await
+    }
+
+    pub async fn post<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T, CallError> {
+        self.call(Method::POST, path, Some(body)).await
+    }
+
+    pub async fn delete<T: DeserializeOwned>(&self, path: &str) -> Result<T, CallError> {
+        self.call(Method::DELETE, path, None::<&()>).await
+    }
+
+    pub fn service(&self) -> &'static str {
+        self.service
+    }
+
+    /// The same client, for a call that needs more or less time than usual.
+    pub fn with_timeout(&self, timeout: Duration) -> Self {
+        Self { timeout, ..self.clone() }
+    }
+
+    /// A client for each replica alone.
+    pub fn each_replica(&self) -> impl Iterator<Item = Self> {
+        self.replicas.iter().map(|replica| Self { replicas: [replica.clone()].into(), ..self.clone() })
+    }
+
+    pub(crate) fn breakers(&self) -> Vec<(String, breaker::State)> {
+        self.replicas.iter().map(|replica| (replica.name.clone(), replica.breaker.state())).collect()
+    }
+
+    async fn call<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        body: Option<&impl Serialize>,
+    ) -> Result<T, CallError> {
+        let outage = |cause: String| CallError::Outage { service: self.service, cause };
+        let first = self.turn.fetch_add(1, Ordering::Relaxed) % self.replicas.len();
+        let mut last_cause = String::new();
+        for replica in self.replicas.iter().cycle().skip(first).take(self.replicas.len()) {
+            let mut request = self.http.request(method.clone(), format!("{}{path}", replica.base));
+            request = request.timeout(self.timeout).bearer_auth(self.token.reveal());
+            request = request.headers(layers::headers_of(Cause::current()));
+            if let Some(body) = body {
+                request = request.json(body);
+            }
+            let exchange = async {
+                let response = request.send().await?;
+                Ok((response.status(), response.bytes().await?))
+            };
+            // A failure that took no time is worth trying at the next replica.
+            last_cause = match replica.breaker.call(exchange, is_failure).await {
+                Ok(Ok((status, body))) => return self.read(status, &body),
+                Ok(Err(error)) if error.is_timeout() => {
+                    return Err(outage("it did not answer in time".into()));
+                }
+                Ok(Err(error)) => format!("{:#}", anyhow::Error::new(error)),
+                Err(refused) => refused.to_string(),
+            };
+        }
+        Err(outage(last_cause))
+    }
+
+    fn read<T: DeserializeOwned>(&self, status: StatusCode, body: &[u8]) -> Result<T, CallError> {
+        #[derive(Deserialize)]
+        struct Problem {
+            detail: String,
+        }
+
+        let service = self.service;
+        if status.is_success() {
+            let json = if body.is_empty() { b"null" } else { body };
+            return serde_json::from_slice(json).map_err(|cause| CallError::Unreadable { service, cause });
+        }
+        let detail =
+            serde_json::from_slice(body).map_or_else(|_| status.to_string(), |Problem { detail }| detail);
+        // A token that is refused is our mistake in the settings. The work must wait for that to be mended.
+        if status.is_server_error() || status == StatusCode::UNAUTHORIZED {
+            return Err(CallError::Outage { service, cause: detail });
+        }
+        Err(CallError::Refused { status, detail })
+    }
+}
+
+/// A 4xx is a healthy service saying no, so it does not count against the breaker.
+fn is_failure(reply: &Reply) -> bool {
+    reply.as_ref().map_or(true, |(status, _)| status.is_server_error())
+}

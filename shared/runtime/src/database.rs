@@ -1,0 +1,73 @@
+//! A service's own database: waits for it, migrates it, and opens the pool.
+
+use std::time::Duration;
+
+use anyhow::Context;
+use backon::{ConstantBuilder, Retryable};
+use sqlx::migrate::Migrator;
+use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
+use sqlx::{Connection, PgConnection, PgPool, Postgres, Transaction};
+use tracing::info;
+
+use crate::settings;
+
+pub type Tx = Transaction<'static, Postgres>;
+
+const DEFAULT_CONNECTIONS: u32 = 12;
+/// Under the gateway's timeout, so that an overloaded service answers 503 itself.
+const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(3);
+/// A connection that has rested this long may have died unseen. A busy one needs no ping.
+const PING_AFTER: Duration = Duration::from_secs(1);
+/// Each connection is a PostgreSQL process, so a burst must not leave them all behind.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
+const SESSION: [(&str, &str); 4] = [
+    ("statement_timeout", "30s"),
+    ("lock_timeout", "15s"),
+    // Frees the locks of a frozen replica.
+    ("idle_in_transaction_session_timeout", "10s"),
+    // Compiling pays off for long reports, and only delays short queries.
+    ("jit", "off"),
+];
+
+pub(crate) async fn open(service: &str, mut migrations: Migrator) -> anyhow::Result<PgPool> {
+    let options = settings::required::<PgConnectOptions>("DATABASE_URL")?.application_name(service);
+
+    // Migrations get a connection of their own, with no timeouts. Closing it frees their lock, even after an error.
+    let mut connection = (|| PgConnection::connect_with(&options))
+        .retry(ConstantBuilder::new().with_delay(Duration::from_millis(500)).without_max_times())
+        .when(is_outage)
+        .notify(|error, _| info!(%error, "waiting for the database"))
+        .await
+        .context("DATABASE_URL: cannot connect")?;
+    // During a rolling upgrade, an old replica may start on a database that a new one has migrated.
+    migrations.set_ignore_missing(true);
+    migrations.run_direct(None, &mut connection, false).await.context("cannot migrate the database")?;
+    connection.close().await?;
+
+    Ok(PgPoolOptions::new()
+        .max_connections(settings::optional("PYMUSIC_DATABASE_CONNECTIONS")?.unwrap_or(DEFAULT_CONNECTIONS))
+        .acquire_timeout(ACQUIRE_TIMEOUT)
+        .idle_timeout(IDLE_TIMEOUT)
+        .test_before_acquire(false)
+        .before_acquire(|connection, about| {
+            Box::pin(async move { Ok(about.idle_for < PING_AFTER || connection.ping().await.is_ok()) })
+        })
+        .connect_lazy_with(options.options(SESSION)))
+}
+
+/// Whether the same statement may well succeed later.
+pub(crate) fn is_outage(error: &sqlx::Error) -> bool {
+    use sqlx::Error::{Io, PoolClosed, PoolTimedOut};
+    // Lost connection, deadlock, no resources, shutdown or timeout; then a lock and a transaction timed out.
+    matches!(error, Io(_) | PoolTimedOut | PoolClosed)
+        || has_code(error, &["08", "40", "53", "57", "55P03", "25P03"])
+}
+
+pub(crate) fn is_nul_in_text(error: &sqlx::Error) -> bool {
+    has_code(error, &["22021", "22P05"])
+}
+
+fn has_code(error: &sqlx::Error, prefixes: &[&str]) -> bool {
+    let code = error.as_database_error().and_then(|error| error.code());
+    code.is_some_and(|code| prefixes.iter().any(|prefix| code.starts_with(prefix)))
+}

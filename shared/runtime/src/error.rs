@@ -1,0 +1,103 @@
+//! The one error type of HTTP handlers, and the reply that each error becomes.
+
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use server::problem;
+use tracing::{error, warn};
+
+use crate::{CallError, database};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Each text is the reply's `detail`: a sentence for the client that names the cause.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    Unauthorized(String),
+    #[error("{0}")]
+    Forbidden(String),
+    /// Holds the kind of thing, such as "show". Someone else's private thing is not found either.
+    #[error("There is no such {0}.")]
+    NotFound(&'static str),
+    #[error("{0}")]
+    Conflict(String),
+    #[error("{0}")]
+    Invalid(String),
+    /// Worth a retry.
+    #[error("{0}")]
+    Unavailable(String),
+    /// A refusal with any other status.
+    #[error("{1}")]
+    Refused(StatusCode, String),
+    #[error(transparent)]
+    Internal(#[from] anyhow::Error),
+}
+
+impl IntoResponse for Error {
+    fn into_response(self) -> Response {
+        let status = match &self {
+            Self::Unauthorized(_) => StatusCode::UNAUTHORIZED,
+            Self::Forbidden(_) => StatusCode::FORBIDDEN,
+            Self::NotFound(_) => StatusCode::NOT_FOUND,
+            Self::Conflict(_) => StatusCode::CONFLICT,
+            Self::Invalid(_) => StatusCode::UNPROCESSABLE_ENTITY,
+            Self::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
+            Self::Refused(status, _) => *status,
+            Self::Internal(cause) => {
+                // The cause may hold SQL or user data, so only the log gets it.
+                error!("request failed: {cause:#}");
+                return problem::response(
+                    StatusCode::INTERNAL_SERVER_ERROR,
+                    "Something went wrong on our side.",
+                );
+            }
+        };
+        problem::response(status, &self.to_string())
+    }
+}
+
+impl From<sqlx::Error> for Error {
+    fn from(error: sqlx::Error) -> Self {
+        if database::is_outage(&error) {
+            warn!(%error, "the database is unavailable");
+            Self::Unavailable("The database is busy or unavailable. Try again soon.".into())
+        } else if database::is_nul_in_text(&error) {
+            Self::Invalid("Text must not contain the character U+0000.".into())
+        } else {
+            Self::Internal(error.into())
+        }
+    }
+}
+
+impl From<outbox::Error> for Error {
+    fn from(error: outbox::Error) -> Self {
+        match error {
+            outbox::Error::Database(error) => error.into(),
+            outbox::Error::TooLarge { .. } => Self::Refused(StatusCode::PAYLOAD_TOO_LARGE, error.to_string()),
+            _ => Self::Internal(error.into()),
+        }
+    }
+}
+
+impl From<idempotency::Error> for Error {
+    fn from(error: idempotency::Error) -> Self {
+        match error {
+            idempotency::Error::Database(error) => error.into(),
+            _ if error.status().is_client_error() => Self::Refused(error.status(), error.to_string()),
+            _ => Self::Internal(error.into()),
+        }
+    }
+}
+
+impl From<CallError> for Error {
+    fn from(error: CallError) -> Self {
+        match error {
+            CallError::Refused { status, detail } => Self::Refused(status, detail),
+            CallError::Outage { service, .. } => {
+                warn!(%error, "call failed");
+                Self::Unavailable(format!("The {service} service is unavailable. Try again soon."))
+            }
+            CallError::Unreadable { .. } => Self::Internal(error.into()),
+        }
+    }
+}

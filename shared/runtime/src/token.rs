@@ -1,0 +1,45 @@
+//! A secret that a caller must show.
+
+use std::str::FromStr;
+use std::sync::Arc;
+
+use aws_lc_rs::constant_time::verify_slices_are_equal;
+use axum::http::HeaderMap;
+use axum::http::header::AUTHORIZATION;
+
+const MIN_LENGTH: usize = 16;
+
+/// It has no `Debug` or `Display`, so it cannot end up in a log.
+#[derive(Clone)]
+pub struct Token(Arc<str>);
+
+impl Token {
+    /// Whether the request came through the gateway.
+    pub fn is_from_gateway(&self, headers: &HeaderMap) -> bool {
+        self.matches(headers.get("x-gateway-token").map(|value| value.as_bytes()))
+    }
+
+    /// Whether the request has this token as `Authorization: Bearer`.
+    pub fn is_bearer_in(&self, headers: &HeaderMap) -> bool {
+        self.matches(headers.get(AUTHORIZATION).and_then(|value| value.as_bytes().strip_prefix(b"Bearer ")))
+    }
+
+    pub fn reveal(&self) -> &str {
+        &self.0
+    }
+
+    fn matches(&self, shown: Option<&[u8]>) -> bool {
+        shown.is_some_and(|shown| verify_slices_are_equal(shown, self.0.as_bytes()).is_ok())
+    }
+}
+
+impl FromStr for Token {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if text.len() < MIN_LENGTH || !text.bytes().all(|byte| byte.is_ascii_graphic()) {
+            return Err(format!("a token needs at least {MIN_LENGTH} ASCII characters, with no spaces"));
+        }
+        Ok(Self(text.into()))
+    }
+}
