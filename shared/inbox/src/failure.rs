@@ -46,7 +46,8 @@ impl Failure {
     }
 }
 
-fn is_database_outage(error: &sqlx::Error) -> bool {
+/// Whether the fault lies with the database and not with the statement, which may well succeed later.
+pub fn is_database_outage(error: &sqlx::Error) -> bool {
     use sqlx::Error::{Database, Io, PoolClosed, PoolTimedOut, Protocol, Tls};
     const PASSING: [&str; 8] = [
         "08",    // the connection failed

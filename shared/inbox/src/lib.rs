@@ -14,6 +14,7 @@ mod record;
 mod retry;
 mod table;
 
+pub use failure::is_database_outage;
 pub use handler::{BatchHandler, Fetch, FetchedHandler, Handler};
 pub use inbox::{Inbox, Subscription};
 pub use lag::{Lag, lag};

@@ -35,7 +35,7 @@ pub(crate) async fn open(service: &str, mut migrations: Migrator) -> anyhow::Res
     // Migrations get a connection of their own, with no timeouts. Closing it frees their lock, even after an error.
     let mut connection = (|| PgConnection::connect_with(&options))
         .retry(ConstantBuilder::new().with_delay(Duration::from_millis(500)).without_max_times())
-        .when(is_outage)
+        .when(inbox::is_database_outage)
         .notify(|error, _| info!(%error, "waiting for the database"))
         .await
         .context("DATABASE_URL: cannot connect")?;
@@ -53,21 +53,4 @@ pub(crate) async fn open(service: &str, mut migrations: Migrator) -> anyhow::Res
             Box::pin(async move { Ok(about.idle_for < PING_AFTER || connection.ping().await.is_ok()) })
         })
         .connect_lazy_with(options.options(SESSION)))
-}
-
-/// Whether the same statement may well succeed later.
-pub(crate) fn is_outage(error: &sqlx::Error) -> bool {
-    use sqlx::Error::{Io, PoolClosed, PoolTimedOut};
-    // Lost connection, deadlock, no resources, shutdown or timeout; then a lock and a transaction timed out.
-    matches!(error, Io(_) | PoolTimedOut | PoolClosed)
-        || has_code(error, &["08", "40", "53", "57", "55P03", "25P03"])
-}
-
-pub(crate) fn is_nul_in_text(error: &sqlx::Error) -> bool {
-    has_code(error, &["22021", "22P05"])
-}
-
-fn has_code(error: &sqlx::Error, prefixes: &[&str]) -> bool {
-    let code = error.as_database_error().and_then(|error| error.code());
-    code.is_some_and(|code| prefixes.iter().any(|prefix| code.starts_with(prefix)))
 }

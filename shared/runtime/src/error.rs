@@ -5,7 +5,10 @@ use axum::response::{IntoResponse, Response};
 use server::problem;
 use tracing::{error, warn};
 
-use crate::{CallError, database};
+use crate::CallError;
+
+/// PostgreSQL's codes for a NUL in `text` and in `jsonb`.
+const NUL_IN_TEXT: [&str; 2] = ["22021", "22P05"];
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -58,10 +61,11 @@ impl IntoResponse for Error {
 
 impl From<sqlx::Error> for Error {
     fn from(error: sqlx::Error) -> Self {
-        if database::is_outage(&error) {
+        let code = error.as_database_error().and_then(|error| error.code());
+        if inbox::is_database_outage(&error) {
             warn!(%error, "the database is unavailable");
             Self::Unavailable("The database is busy or unavailable. Try again soon.".into())
-        } else if database::is_nul_in_text(&error) {
+        } else if code.is_some_and(|code| NUL_IN_TEXT.contains(&&*code)) {
             Self::Invalid("Text must not contain the character U+0000.".into())
         } else {
             Self::Internal(error.into())

@@ -99,7 +99,7 @@ impl Service {
     }
 
     /// Runs `work` again and again, with a pause between. Every replica does, and a stop cuts it short.
-    pub fn every<A, W, E>(&mut self, pause: Duration, app: A, work: fn(A) -> W)
+    pub fn every<A, W, E>(&mut self, pause: Duration, app: A, work: impl Fn(A) -> W + Send + 'static)
     where
         A: Clone + Send + 'static,
         W: Future<Output = Result<(), E>> + Send + 'static,
@@ -117,7 +117,7 @@ impl Service {
     }
 
     /// Adds named figures to the service's status and its metrics.
-    pub fn figures<A, W>(&mut self, app: A, measure: fn(A) -> W)
+    pub fn figures<A, W>(&mut self, app: A, measure: impl Fn(A) -> W + Send + Sync + 'static)
     where
         A: Clone + Send + Sync + 'static,
         W: Future<Output = anyhow::Result<Figures>> + Send + 'static,
