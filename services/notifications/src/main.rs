@@ -1,3 +1,4 @@
-//! Follows, notifications and e-mail.
-
-fn main() {}
+#[tokio::main]
+async fn main() -> anyhow::Result<()> {
+    notifications::run().await
+}

@@ -1,0 +1,24 @@
+//! This service's copy of the users, which saves a call to the monolith for each mail.
+
+use contracts::events::UserRegistered;
+use events::Envelope;
+use inbox::Tx;
+
+use crate::App;
+
+/// It only assigns a newer version, so it would be right with repeats and in any order even with no inbox.
+pub async fn user_registered(tx: &mut Tx, _: &App, event: Envelope<UserRegistered>) -> anyhow::Result<()> {
+    let user = event.data;
+    sqlx::query(
+        "insert into users (id, email, name, version) values ($1, $2, $3, $4)
+         on conflict (id) do update set email = excluded.email, name = excluded.name, version = excluded.version
+         where users.version < excluded.version",
+    )
+    .bind(user.user_id)
+    .bind(user.email)
+    .bind(user.name)
+    .bind(user.version)
+    .execute(&mut **tx)
+    .await?;
+    Ok(())
+}

@@ -1,0 +1,7 @@
+//! The service's own binary, with a mail server that misbehaves and with two replicas.
+
+mod fan_out;
+mod mail;
+mod smtp;
+mod stream;
+mod world;
