@@ -4,6 +4,7 @@
 //! local stack.
 
 mod accounts;
+mod bad_input;
 mod catalogue;
 mod dead_letters;
 mod documents;

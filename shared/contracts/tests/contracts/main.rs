@@ -1,0 +1,4 @@
+//! Events outlive the code that wrote them, so their shapes are recorded and held.
+
+mod compatibility;
+mod upgrade;
