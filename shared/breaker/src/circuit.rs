@@ -112,6 +112,15 @@ impl Circuit {
     }
 }
 
+/// Otherwise the gauge of a breaker that is gone would say "open" for ever.
+impl Drop for Circuit {
+    fn drop(&mut self) {
+        if self.phase.state() != State::Closed {
+            self.show(State::Closed);
+        }
+    }
+}
+
 impl Phase {
     fn state(&self) -> State {
         match self {

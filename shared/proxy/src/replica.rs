@@ -25,6 +25,8 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
 const IDLE_LIMIT: Duration = Duration::from_secs(4);
 /// A quiet stream may last for hours. These probes end it when the upstream's host is gone.
 const TCP_KEEPALIVE: Duration = Duration::from_secs(30);
+/// The most that one connection holds of a body, in each direction. A reply's headers must fit in it too.
+const MAX_BUFFER_BYTES: usize = 128 * 1024;
 
 pub struct Connection {
     pub sender: SendRequest<Body>,
@@ -98,7 +100,7 @@ fn tcp() -> HttpConnector {
 }
 
 async fn speak_http(stream: impl Read + Write + Unpin + Send + 'static) -> Result<Connection, BoxError> {
-    let (sender, task) = http1::handshake(stream).await?;
+    let (sender, task) = http1::Builder::new().max_buf_size(MAX_BUFFER_BYTES).handshake(stream).await?;
     Ok(Connection { sender, task: AbortOnDropHandle::new(tokio::spawn(task)) })
 }
 

@@ -3,8 +3,9 @@
 mod accept;
 pub mod problem;
 mod signal;
+mod socket;
 mod telemetry;
 
-pub use accept::{listen, serve};
+pub use accept::{MAX_CONNECTIONS, Server, listen, serve};
 pub use signal::stop_signal;
-pub use telemetry::Telemetry;
+pub use telemetry::{Telemetry, join_trace};

@@ -1,20 +1,23 @@
 //! Logs, traces and metrics for one process.
 
+use std::collections::HashMap;
 use std::io::{IsTerminal, stderr};
 use std::time::Duration;
 use std::{env, thread};
 
 use anyhow::Context;
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
+use opentelemetry::global::get_text_map_propagator;
 use opentelemetry::trace::TracerProvider;
 use opentelemetry_otlp::SpanExporter;
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::propagation::TraceContextPropagator;
 use opentelemetry_sdk::trace::SdkTracerProvider;
-use tracing::warn;
+use tracing::{Span, warn};
+use tracing_opentelemetry::OpenTelemetrySpanExt;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
-use tracing_subscriber::{EnvFilter, fmt};
+use tracing_subscriber::{EnvFilter, Layer, fmt};
 
 const DEFAULT_LOG: &str = "info,sqlx=warn";
 const SECONDS_BUCKETS: &[f64] =
@@ -33,14 +36,13 @@ impl Telemetry {
     pub fn init(service: &'static str) -> anyhow::Result<Self> {
         let traces = exports_spans().then(|| span_exporter(service)).transpose()?;
         let filter = EnvFilter::try_new(env::var("RUST_LOG").as_deref().unwrap_or(DEFAULT_LOG));
+        let logs = fmt::layer().with_writer(stderr).with_ansi(stderr().is_terminal());
+        let spans =
+            traces.as_ref().map(|traces| tracing_opentelemetry::layer().with_tracer(traces.tracer(service)));
+        // Each has its own filter, so that quieter logs do not put an end to traces.
         tracing_subscriber::registry()
-            .with(filter.context("RUST_LOG is not valid")?)
-            .with(fmt::layer().with_writer(stderr).with_ansi(stderr().is_terminal()))
-            .with(
-                traces
-                    .as_ref()
-                    .map(|traces| tracing_opentelemetry::layer().with_tracer(traces.tracer(service))),
-            )
+            .with(logs.with_filter(filter.context("RUST_LOG is not valid")?))
+            .with(spans.map(|spans| spans.with_filter(EnvFilter::new(DEFAULT_LOG))))
             .try_init()?;
 
         let metrics = PrometheusBuilder::new().set_buckets(SECONDS_BUCKETS)?.install_recorder()?;
@@ -72,6 +74,18 @@ impl Drop for Telemetry {
             warn!(%error, "the last spans were not exported");
         }
     }
+}
+
+/// Makes `span` a child of `traceparent`, and returns the `traceparent` for its own children, if it is exported.
+pub fn join_trace(span: &Span, traceparent: Option<&str>) -> Option<String> {
+    const NAME: &str = "traceparent";
+    get_text_map_propagator(|w3c| {
+        let mut carrier: HashMap<_, _> =
+            traceparent.map(|parent| (NAME.to_owned(), parent.to_owned())).into_iter().collect();
+        span.set_parent(w3c.extract(&carrier)).ok()?;
+        w3c.inject_context(&span.context(), &mut carrier);
+        carrier.remove(NAME)
+    })
 }
 
 fn exports_spans() -> bool {
