@@ -1,0 +1,69 @@
+//! Every answer that the gateway gives in an upstream's place.
+
+use std::time::Duration;
+
+use http::header::{ALLOW, RETRY_AFTER};
+use http::{HeaderValue, Response, StatusCode};
+use proxy::Body;
+
+use crate::headers::{MAX_HEADER_BYTES, MAX_HEADERS, MAX_TARGET_BYTES};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error("The path and query are longer than {MAX_TARGET_BYTES} bytes.")]
+    LongTarget,
+    #[error(
+        "The request has more than {MAX_HEADERS} headers, or more than {MAX_HEADER_BYTES} bytes of them."
+    )]
+    LargeHeaders,
+    #[error("The path {0}.")]
+    BadPath(&'static str),
+    #[error("No route has this path.")]
+    NoRoute,
+    #[error("This path takes only {allowed}.")]
+    WrongMethod { allowed: String },
+    #[error("This route needs an access token. Send it as `Authorization: Bearer TOKEN`.")]
+    NoToken,
+    #[error("The access token {0}.")]
+    BadToken(&'static str),
+    #[error("The keys that check access tokens cannot be fetched yet.")]
+    NoKeys,
+    #[error("This route needs the role `admin`.")]
+    NotAdmin,
+    #[error("Too many requests {scope}.")]
+    TooMany { scope: &'static str, wait: Duration },
+    #[error(transparent)]
+    Upstream(#[from] proxy::Error),
+}
+
+impl Refusal {
+    pub fn into_response(self) -> Response<Body> {
+        let (status, header) = match &self {
+            Refusal::LongTarget => (StatusCode::URI_TOO_LONG, None),
+            Refusal::LargeHeaders => (StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, None),
+            Refusal::BadPath(_) => (StatusCode::BAD_REQUEST, None),
+            Refusal::NoRoute => (StatusCode::NOT_FOUND, None),
+            Refusal::WrongMethod { allowed } => (
+                StatusCode::METHOD_NOT_ALLOWED,
+                HeaderValue::from_str(allowed).ok().map(|list| (ALLOW, list)),
+            ),
+            Refusal::NoToken | Refusal::BadToken(_) => (StatusCode::UNAUTHORIZED, None),
+            Refusal::NoKeys => (StatusCode::SERVICE_UNAVAILABLE, None),
+            Refusal::NotAdmin => (StatusCode::FORBIDDEN, None),
+            Refusal::TooMany { wait, .. } => {
+                (StatusCode::TOO_MANY_REQUESTS, Some((RETRY_AFTER, seconds(*wait))))
+            }
+            Refusal::Upstream(error) => {
+                (error.status(), error.retry_after().map(|wait| (RETRY_AFTER, seconds(wait))))
+            }
+        };
+        let mut response = server::problem::response(status, &self.to_string());
+        response.headers_mut().extend(header);
+        response
+    }
+}
+
+/// Rounded up, or an obedient client would come back too early.
+fn seconds(wait: Duration) -> HeaderValue {
+    HeaderValue::from(wait.as_secs_f64().ceil().max(1.0) as u64)
+}
