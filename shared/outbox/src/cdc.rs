@@ -32,7 +32,7 @@ pub(crate) async fn follow(
     let stream = opening.await.map_err(|_| Interruption::Stream("it could not be opened"))?;
 
     // Any row from here on is written after the slot was made, so the stream has it. The rest are the table's.
-    let streamed_from = poller.next_position().await?;
+    let streamed_from = poller.settle().await?;
     while poller.unseen.any_below(streamed_from) {
         poller.poll().await?;
     }

@@ -1,13 +1,13 @@
 //! The lock that makes one relay the leader, and the deleting that only its holder can do.
 
-use std::convert::Infallible;
 use std::time::Duration;
 
 use sqlx::{PgConnection, PgPool};
+use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::error::Interruption;
-use crate::sender::Receipts;
+use crate::sender::Ticket;
 
 /// The advisory lock's key: "outbox" in ASCII.
 const LOCK: i64 = 0x6f75_7462_6f78;
@@ -38,16 +38,20 @@ impl Leader {
         }
     }
 
-    /// Deletes each row that Kafka acknowledges, until Kafka fails or the lock is lost.
-    pub async fn delete_acknowledged(mut self, mut receipts: Receipts) -> Result<Infallible, Interruption> {
-        loop {
-            let acknowledged = receipts.next(HEARTBEAT).await?;
+    /// Deletes the rows that Kafka has acknowledged, until there will be no more.
+    pub async fn delete_all(
+        mut self,
+        mut acknowledged: UnboundedReceiver<Ticket>,
+    ) -> Result<(), Interruption> {
+        let mut tickets = Vec::new();
+        while timeout(HEARTBEAT, acknowledged.recv_many(&mut tickets, usize::MAX)).await != Ok(0) {
             // With nothing to delete, this is the heartbeat.
-            self.delete(acknowledged.iter().map(|sent| sent.position).collect()).await?;
-            metrics::counter!("outbox_events_relayed_total").increment(acknowledged.len() as u64);
-            drop(acknowledged);
+            self.delete(tickets.iter().map(|ticket| ticket.position).collect()).await?;
+            metrics::counter!("outbox_events_relayed_total").increment(tickets.len() as u64);
+            tickets.clear();
             sleep(DELETE_EVERY).await;
         }
+        Ok(())
     }
 
     async fn delete(&mut self, positions: Vec<i64>) -> Result<(), Interruption> {

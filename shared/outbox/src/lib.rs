@@ -3,6 +3,7 @@
 
 mod cdc;
 mod error;
+mod lanes;
 mod leader;
 mod poller;
 mod publish;

@@ -105,10 +105,13 @@ impl<'a> Poller<'a> {
         Ok(rows.len() == BATCH_ROWS || bytes >= BATCH_BYTES)
     }
 
+    /// Finds out which gaps can no longer fill, and returns the next position that a writer will take.
+    ///
     /// A writer locks the table before it takes a position, and keeps that lock until its commit can be seen.
     /// So the locks tell who could still fill a gap, and a long transaction that published nothing is not one.
-    async fn settle(&mut self) -> Result<(), Interruption> {
-        let next_position = self.next_position().await?;
+    pub async fn settle(&mut self) -> Result<i64, Interruption> {
+        let next = sqlx::query_scalar("select last_value + is_called::int from outbox_position_seq");
+        let next_position = timeout(DATABASE_TIMEOUT, next.fetch_one(&mut self.connection)).await??;
         let writers = sqlx::query_scalar(
             "select virtualtransaction from pg_locks
              where relation = 'outbox'::regclass and mode = 'RowExclusiveLock'
@@ -120,13 +123,7 @@ impl<'a> Poller<'a> {
             self.awaited = Writers { next_position, open };
         }
         self.checked = Instant::now();
-        Ok(())
-    }
-
-    /// Every position taken so far is below this one.
-    pub async fn next_position(&mut self) -> Result<i64, Interruption> {
-        let next = sqlx::query_scalar("select last_value + is_called::int from outbox_position_seq");
-        Ok(timeout(DATABASE_TIMEOUT, next.fetch_one(&mut self.connection)).await??)
+        Ok(next_position)
     }
 
     /// Whether a committed row lies past `position`.

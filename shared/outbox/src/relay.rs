@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use rdkafka::ClientConfig;
 use sqlx::PgPool;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, mpsc};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
@@ -62,15 +62,19 @@ impl Relay {
             return Ok(());
         };
         info!("this replica relays the outbox");
-        let (sender, receipts) = Sender::new(&self.kafka)?;
+        let (sender, reports) = Sender::new(&self.kafka)?;
+        let (acknowledge, acknowledged) = mpsc::unbounded_channel();
         let sending = async {
             let ended = stop.run_until_cancelled(self.send_rows(&sender)).await;
             let _ = timeout(LAST_ACKNOWLEDGEMENTS, sender.emptied()).await;
             ended.transpose().map(drop)
         };
+        // When Kafka fails, the rows that it did take are still deleted.
+        let listening = async { Ok(sender.listen(reports, acknowledge).await) };
+        let deleting = async { tokio::try_join!(listening, leader.delete_all(acknowledged))?.0.map(drop) };
         let ended = tokio::select! {
             ended = sending => ended,
-            Err(interruption) = leader.delete_acknowledged(receipts) => Err(interruption),
+            ended = deleting => ended,
         };
         // Closing a producer blocks.
         tokio::task::spawn_blocking(|| drop(sender));

@@ -1,5 +1,7 @@
-//! Hands rows to Kafka without waiting for each, and reports which were acknowledged. Both relays use it.
+//! Hands rows to Kafka without waiting for each, and passes on those it acknowledges. Both relays use it.
 
+use std::convert::Infallible;
+use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,10 +9,11 @@ use rdkafka::error::KafkaError;
 use rdkafka::producer::{BaseRecord, DeliveryResult, ProducerContext, ThreadedProducer};
 use rdkafka::{ClientConfig, ClientContext, Message};
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout};
 
 use crate::error::Interruption;
+use crate::lanes::Lanes;
 use crate::table::Row;
 
 /// How much may be sent but not yet deleted. It bounds the relay's memory, and what a crash repeats.
@@ -18,66 +21,115 @@ const WINDOW_BYTES: u32 = 12 << 20;
 /// What the producer holds for each record, beside its key and its payload.
 const RECORD_OVERHEAD: usize = 256;
 /// After this long with no acknowledgement, the producer and its connections are replaced.
-const KAFKA_TIMEOUT: Duration = Duration::from_secs(15);
+const KAFKA_TIMEOUT: Duration = Duration::from_secs(10);
+/// How often that is checked.
+const CHECK_EVERY: Duration = Duration::from_secs(1);
 
-/// Sends rows in the order given. After a failure it must be dropped, with all that it still holds.
+/// Sends each key's rows in the order given. After a failure it must be dropped, with all that it holds.
 pub(crate) struct Sender {
     producer: ThreadedProducer<Reporter>,
     window: Arc<Semaphore>,
+    lanes: Mutex<Lanes<Held>>,
+    hasher: RandomState,
 }
 
-/// A row on its way. It takes up room in the window until this is dropped.
-pub(crate) struct Sent {
+/// Follows a row on its way, and takes up room in the window until it is dropped.
+pub(crate) struct Ticket {
     pub position: i64,
+    lane: u64,
     _room: Option<OwnedSemaphorePermit>,
 }
 
+struct Held {
+    topic: String,
+    key: String,
+    payload: String,
+    ticket: Ticket,
+}
+
+/// Kafka's answer for one row.
+type Report = Result<Ticket, Interruption>;
+
 impl Sender {
-    pub fn new(kafka: &ClientConfig) -> Result<(Self, Receipts), Interruption> {
+    pub fn new(kafka: &ClientConfig) -> Result<(Self, UnboundedReceiver<Report>), Interruption> {
         let (reporter, reports) = mpsc::unbounded_channel();
-        let producer =
-            settings(kafka).create_with_context(Reporter(reporter)).map_err(Interruption::Producer)?;
-        let window = Arc::new(Semaphore::new(WINDOW_BYTES as usize));
-        let receipts =
-            Receipts { reports, window: window.clone(), progressed: Instant::now(), refusal: None };
-        Ok((Self { producer, window }, receipts))
+        let sender = Self {
+            producer: settings(kafka)
+                .create_with_context(Reporter(reporter))
+                .map_err(Interruption::Producer)?,
+            window: Arc::new(Semaphore::new(WINDOW_BYTES as usize)),
+            lanes: Mutex::new(Lanes::new()),
+            hasher: RandomState::new(),
+        };
+        Ok((sender, reports))
     }
 
     /// Queues a row, once the window has room for it.
-    pub async fn send(&self, row: Row<'_>) -> Result<(), Interruption> {
-        let bytes = (row.key.len() + row.payload.len() + RECORD_OVERHEAD).min(WINDOW_BYTES as usize);
+    pub async fn send(&self, Row { position, topic, key, payload }: Row<'_>) -> Result<(), Interruption> {
+        let bytes = (key.len() + payload.len() + RECORD_OVERHEAD).min(WINDOW_BYTES as usize);
         let room = self.window.clone().acquire_many_owned(bytes as u32).await.ok();
-        let record =
-            BaseRecord::with_opaque_to(row.topic, Box::new(Sent { position: row.position, _room: room }))
-                .key(row.key)
-                .payload(row.payload)
-                .headers(events::kafka::headers());
-        self.producer.send(record).map_err(|(cause, _)| refused(row.position, row.topic, cause))
+        let ticket = Ticket { position, lane: self.hasher.hash_one((topic, key)), _room: room };
+        match self.lanes.lock().await.enter(ticket.lane) {
+            Some(queue) => {
+                queue.push(Held { topic: topic.into(), key: key.into(), payload: payload.into(), ticket })
+            }
+            None => self.produce(topic, key, payload, ticket)?,
+        }
+        Ok(())
     }
 
-    /// Waits until every row that was sent has been deleted.
+    /// Passes on each acknowledgement as it comes, so that a slow partition holds up no other.
+    pub async fn listen(
+        &self,
+        mut reports: UnboundedReceiver<Report>,
+        acknowledged: UnboundedSender<Ticket>,
+    ) -> Result<Infallible, Interruption> {
+        let (mut answers, mut progressed) = (Vec::new(), Instant::now());
+        loop {
+            let _ = timeout(CHECK_EVERY, reports.recv_many(&mut answers, usize::MAX)).await;
+            let mut lanes = self.lanes.lock().await;
+            if lanes.is_empty() || !answers.is_empty() {
+                progressed = Instant::now();
+            } else if progressed.elapsed() > KAFKA_TIMEOUT {
+                return Err(Interruption::KafkaSilent(KAFKA_TIMEOUT));
+            }
+            for answer in answers.drain(..) {
+                let ticket = answer?;
+                for held in lanes.leave(ticket.lane) {
+                    self.produce(&held.topic, &held.key, &held.payload, held.ticket)?;
+                }
+                let _ = acknowledged.send(ticket);
+            }
+        }
+    }
+
+    /// Waits until every row that was queued has been deleted.
     pub async fn emptied(&self) {
         drop(self.window.acquire_many(WINDOW_BYTES).await);
+    }
+
+    fn produce(&self, topic: &str, key: &str, payload: &str, ticket: Ticket) -> Result<(), Interruption> {
+        let record = BaseRecord::with_opaque_to(topic, Box::new(ticket));
+        let record = record.key(key).payload(payload).headers(events::kafka::headers());
+        self.producer.send(record).map_err(|(cause, record)| refused(&record.delivery_opaque, topic, cause))
     }
 }
 
 fn settings(kafka: &ClientConfig) -> ClientConfig {
     let mut settings = events::kafka::producer_settings(kafka);
+    // If one record could time out or fail alone, the next of its key would overtake it.
     settings
-        // If one record could time out or fail alone, the next of its key would overtake it.
         .remove("delivery.timeout.ms")
         .set("message.timeout.ms", "0")
-        .set("enable.gapless.guarantee", "true")
-        // A broker accepts any sequence number from a new producer, so a second request could pass a failed first.
-        .set("max.in.flight.requests.per.connection", "1");
+        .set("enable.gapless.guarantee", "true");
     let defaults = [
-        // Records gather by themselves while the request before them is on its way.
+        // Records gather by themselves while the requests before them are on their way.
         ("linger.ms", "0"),
         ("compression.type", "lz4"),
         // A broker that is back is used within a second.
         ("reconnect.backoff.max.ms", "1000"),
         // Shorter than `KAFKA_TIMEOUT`, so that a missing topic is reported by its name.
-        ("topic.metadata.propagation.max.ms", "10000"),
+        ("topic.metadata.propagation.max.ms", "7000"),
     ];
     for (name, value) in defaults {
         if settings.get(name).is_none() {
@@ -87,58 +139,23 @@ fn settings(kafka: &ClientConfig) -> ClientConfig {
     settings
 }
 
-fn refused(position: i64, topic: &str, cause: KafkaError) -> Interruption {
-    Interruption::Refused { position, topic: topic.to_owned(), cause }
+fn refused(ticket: &Ticket, topic: &str, cause: KafkaError) -> Interruption {
+    Interruption::Refused { position: ticket.position, topic: topic.to_owned(), cause }
 }
 
-/// Passes Kafka's answers from the producer's thread to [`Receipts`].
-struct Reporter(UnboundedSender<Result<Sent, Box<Interruption>>>);
+/// Carries Kafka's answers from the producer's thread to [`Sender::listen`].
+struct Reporter(UnboundedSender<Report>);
 
 impl ClientContext for Reporter {}
 
 impl ProducerContext for Reporter {
-    type DeliveryOpaque = Box<Sent>;
+    type DeliveryOpaque = Box<Ticket>;
 
-    fn delivery(&self, result: &DeliveryResult<'_>, sent: Box<Sent>) {
-        let report = match result {
-            Ok(_) => Ok(*sent),
-            Err((cause, record)) => Err(Box::new(refused(sent.position, record.topic(), cause.clone()))),
-        };
+    fn delivery(&self, result: &DeliveryResult<'_>, ticket: Box<Ticket>) {
         // Once the term has ended nobody listens, and the row stays in the table for the next.
-        let _ = self.0.send(report);
-    }
-}
-
-/// Kafka's answers, as they come: a partition that is slow holds up no other.
-pub(crate) struct Receipts {
-    reports: UnboundedReceiver<Result<Sent, Box<Interruption>>>,
-    window: Arc<Semaphore>,
-    progressed: Instant,
-    refusal: Option<Box<Interruption>>,
-}
-
-impl Receipts {
-    /// The rows acknowledged since the last call, or none if `wait` passes first.
-    pub async fn next(&mut self, wait: Duration) -> Result<Vec<Sent>, Interruption> {
-        if let Some(refusal) = self.refusal.take() {
-            return Err(*refusal);
-        }
-        let idle = self.window.available_permits() == WINDOW_BYTES as usize;
-        let mut reports = Vec::new();
-        let _ = timeout(wait, self.reports.recv_many(&mut reports, usize::MAX)).await;
-        if idle || !reports.is_empty() {
-            self.progressed = Instant::now();
-        } else if self.progressed.elapsed() > KAFKA_TIMEOUT {
-            return Err(Interruption::KafkaSilent(KAFKA_TIMEOUT));
-        }
-        // A refusal is kept for the next call, so that the rows which did arrive are deleted first.
-        let mut acknowledged = Vec::with_capacity(reports.len());
-        for report in reports {
-            match report {
-                Ok(sent) => acknowledged.push(sent),
-                Err(refusal) => drop(self.refusal.get_or_insert(refusal)),
-            }
-        }
-        Ok(acknowledged)
+        let _ = self.0.send(match result {
+            Ok(_) => Ok(*ticket),
+            Err((cause, record)) => Err(refused(&ticket, record.topic(), cause.clone())),
+        });
     }
 }
