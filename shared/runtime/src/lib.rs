@@ -3,6 +3,7 @@
 //! Start at [`Service`]. Handlers use [`Error`], the extractors and [`Client`].
 
 mod client;
+mod consumers;
 mod database;
 mod error;
 mod extract;
@@ -19,6 +20,7 @@ mod token;
 mod user;
 
 pub use client::{CallError, Client};
+pub use consumers::Consumers;
 pub use database::Tx;
 pub use error::{Error, Result};
 pub use extract::{Created, IdempotencyKey, Json, Path, Query};

@@ -1,5 +1,7 @@
 //! Joins a service to Kafka: its outbox's relay and its inboxes.
 
+use std::mem;
+
 use anyhow::{Context, bail};
 use axum::Router;
 use axum::extract::State;
@@ -10,10 +12,7 @@ use outbox::Outbox;
 use rdkafka::ClientConfig;
 use sqlx::PgPool;
 
-use crate::{CallError, Json, Result, Service, kafka, settings};
-
-/// Ids outlive their events, so that an event which is still on a topic is never handled twice.
-const IDS_OUTLIVE_EVENTS: u32 = 2;
+use crate::{Consumers, Json, Result, Service, kafka, settings};
 
 impl Service {
     /// How to reach Kafka. Py.Music's topics are created once it answers.
@@ -43,7 +42,8 @@ impl Service {
         self.task(async move |stop| {
             switches.pausable(|faults| faults.pause_relay, stop, |stop| relay.run(stop)).await
         });
-        self.report.flows.publishes.extend(outbox.event_types().into_iter().map(String::from));
+        let event_types = outbox.event_types().into_iter().map(String::from);
+        self.report.flows.send_modify(|flows| flows.publishes.extend(event_types));
         self.figures(db.clone(), async |db| {
             let backlog = outbox::backlog(&db).await?;
             let mut figures = vec![
@@ -58,7 +58,7 @@ impl Service {
 
     /// Declares an event that goes straight to Kafka, with no outbox.
     pub fn publishes_directly<E: Event>(&mut self) {
-        self.report.flows.publishes.push(E::TYPE.to_owned());
+        self.report.flows.send_modify(|flows| flows.publishes.push(E::TYPE.to_owned()));
     }
 
     /// Creates the inbox's tables, and runs it.
@@ -66,21 +66,22 @@ impl Service {
     where
         A: Clone + Send + Sync + 'static,
     {
-        let mut inbox = inbox.outage_when(|error| error.downcast_ref().is_some_and(CallError::is_outage));
-        if let Some(retention) = kafka::retention()? {
-            inbox = inbox.keep_ids_for(retention * IDS_OUTLIVE_EVENTS);
-        }
-        if self.report.flows.consumers.is_empty() {
+        let consumers = self.consumers(db).await?;
+        self.task(|stop| consumers.run(inbox, stop));
+        Ok(())
+    }
+
+    /// Like [`Service::consume`], for inboxes that are started and retired while the service runs.
+    pub async fn consumers(&mut self, db: &PgPool) -> anyhow::Result<Consumers> {
+        if !mem::replace(&mut self.has_inbox_tables, true) {
             self.open_inbox_tables(db).await?;
         }
-        let event_types = inbox.subscriptions().into_iter().map(|handled| handled.event_type.to_owned());
-        self.report.flows.consumers.insert(inbox.name().to_owned(), event_types.collect());
-
-        let switches = self.switches.clone();
-        self.task(async move |stop| {
-            switches.pausable(|faults| faults.pause_consumers, stop, |stop| inbox.run(stop)).await;
-        });
-        Ok(())
+        Ok(Consumers {
+            flows: self.report.flows.clone(),
+            switches: self.switches.clone(),
+            retention: kafka::retention()?,
+            service_stop: self.stopping(),
+        })
     }
 
     /// A service's inboxes share their tables, so this is done once.

@@ -41,6 +41,7 @@ pub struct Service {
     operator: Router,
     tasks: Vec<BoxFuture<'static, ()>>,
     pub(crate) kafka: Option<ClientConfig>,
+    pub(crate) has_inbox_tables: bool,
     pub(crate) report: Report,
     pub(crate) switches: Switches,
 }
@@ -56,6 +57,7 @@ impl Service {
             operator: Router::new(),
             tasks: Vec::new(),
             kafka: None,
+            has_inbox_tables: false,
             report: Report::default(),
             switches: Switches::new(settings::optional("PYMUSIC_DEMO")?.unwrap_or(false)),
         })

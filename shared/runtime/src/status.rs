@@ -7,6 +7,7 @@ use axum::Router;
 use axum::routing::get;
 use contracts::operations::{Flows, Status};
 use futures::future::{BoxFuture, join_all};
+use tokio::sync::watch;
 use tokio::time::timeout;
 
 use crate::Json;
@@ -23,7 +24,7 @@ type BreakersSource = Box<dyn Fn() -> Vec<(String, breaker::State)> + Send + Syn
 pub(crate) struct Report {
     pub(crate) figures: Vec<FiguresSource>,
     pub(crate) breakers: Vec<BreakersSource>,
-    pub(crate) flows: Flows,
+    pub(crate) flows: watch::Sender<Flows>,
 }
 
 impl Report {
@@ -44,8 +45,9 @@ impl Report {
     /// Routes for the console.
     pub(crate) fn routes(self: Arc<Self>, switches: Switches) -> Router {
         let flows = self.flows.clone();
+        let flows = async move || Json(flows.borrow().clone());
         let status = async move || Json(Status { faults: switches.current(), ..self.measure().await });
-        Router::new().route("/status", get(status)).route("/flows", get(axum::Json(flows)))
+        Router::new().route("/status", get(status)).route("/flows", get(flows))
     }
 
     /// Figures are measured when someone asks, so a service at rest does no work for them.
