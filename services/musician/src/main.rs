@@ -1,3 +1,4 @@
-//! Artists, releases, orders and statistics.
-
-fn main() {}
+#[tokio::main]
+async fn main() -> anyhow::Result<()> {
+    musician::run().await
+}

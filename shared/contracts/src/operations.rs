@@ -43,6 +43,15 @@ pub struct Faults {
     pub seconds: Option<u16>,
 }
 
+/// Musician's `GET /stats/rebuild`: the generations of the statistics.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Rebuild {
+    /// The one that is being read.
+    pub live: i32,
+    /// The one that will replace it, or null if no rebuild is running.
+    pub filling: Option<i32>,
+}
+
 /// The console's `GET /admin/trace/{request_id}`.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Trace {

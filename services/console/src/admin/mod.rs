@@ -2,6 +2,8 @@
 
 mod events;
 mod faults;
+mod sagas;
+mod stats;
 mod status;
 
 use axum::extract::Request;
@@ -16,6 +18,8 @@ pub fn routes() -> OpenApiRouter<App> {
         .merge(status::routes())
         .merge(events::routes())
         .merge(faults::routes())
+        .merge(sagas::routes())
+        .merge(stats::routes())
         .route_layer(map_request(only_admins))
 }
 

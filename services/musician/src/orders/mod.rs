@@ -1,0 +1,144 @@
+//! Placing an order, and watching it. [`purchase`] carries it out.
+
+pub mod operator;
+pub mod purchase;
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use chrono::{DateTime, Utc};
+use idempotency::Reply;
+use runtime::{Error, IdempotencyKey, Json, List, Page, Path, Result, User};
+use serde::{Deserialize, Serialize};
+use sqlx::{FromRow, PgPool};
+use utoipa::ToSchema;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+use uuid::Uuid;
+
+use self::purchase::Purchase;
+use crate::App;
+
+pub fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new().routes(routes!(place_order, list_orders)).routes(routes!(get_order))
+}
+
+#[derive(Serialize, FromRow, ToSchema)]
+struct Order {
+    id: Uuid,
+    release_id: Uuid,
+    /// In minor units.
+    price: i64,
+    /// `pending`, `completed`, `rejected` once all is undone, or `stuck` while an undo keeps failing.
+    #[schema(example = "completed")]
+    status: String,
+    /// Why it is rejected or being undone: `sold_out`, `insufficient_funds`, `already_owned` or `timed_out`.
+    reason: Option<String>,
+    /// The steps and undos that are over, oldest first.
+    #[sqlx(skip)]
+    steps: Vec<Step>,
+    created_at: DateTime<Utc>,
+}
+
+/// The saga's entry without its error, which may name internal hosts.
+#[derive(Serialize, ToSchema)]
+#[schema(as = OrderStep)]
+struct Step {
+    /// `reserve`, `charge` or `grant`.
+    step: String,
+    /// `run` or `undo`.
+    #[schema(value_type = String)]
+    action: saga::Direction,
+    /// `done`, `refused` or `timed_out`.
+    #[schema(value_type = String)]
+    outcome: saga::Ending,
+    at: DateTime<Utc>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+struct NewOrder {
+    release_id: Uuid,
+}
+
+/// Buy a release with the money in your wallet. Read the order for its outcome.
+#[utoipa::path(post, path = "/orders", params(IdempotencyKey), responses((status = 202, body = Order)))]
+async fn place_order(
+    State(app): State<App>,
+    user: User,
+    IdempotencyKey(key): IdempotencyKey,
+    Json(new): Json<NewOrder>,
+) -> Result<Reply> {
+    let mut tx = app.db.begin().await?;
+    if let Some(first) = key.claim(&mut tx, user.id, &("POST /orders", &new)).await? {
+        return Ok(first);
+    }
+    #[derive(FromRow)]
+    struct Placed {
+        #[sqlx(flatten)]
+        order: Order,
+        #[sqlx(flatten)]
+        purchase: Purchase,
+    }
+    let Placed { order, purchase } = sqlx::query_as(
+        "with placed as (
+             insert into orders (id, buyer_id, release_id, price)
+             select $1, $2, id, price from releases where id = $3 returning *)
+         select placed.*, placed.id as order_id, title as release_title, artist_id, owner_id as payee_id,
+                copies is not null as limited
+         from placed join releases on releases.id = release_id join artists on artists.id = artist_id",
+    )
+    .bind(Uuid::now_v7())
+    .bind(user.id)
+    .bind(new.release_id)
+    .fetch_optional(&mut *tx)
+    .await?
+    .ok_or(Error::NotFound("release"))?;
+
+    app.purchases.start(&mut tx, order.id, &purchase).await?;
+    let reply =
+        Reply::json(StatusCode::ACCEPTED, &order)?.location(format!("/musician-svc/orders/{}", order.id));
+    let reply = key.store(&mut tx, user.id, reply).await?;
+    tx.commit().await?;
+    app.purchases.wake();
+    Ok(reply)
+}
+
+/// List your orders.
+#[utoipa::path(get, path = "/orders", params(Page), responses((status = 200, body = List<Order>)))]
+async fn list_orders(State(app): State<App>, user: User, page: Page) -> Result<Json<List<Order>>> {
+    let mut orders = sqlx::query_as(
+        "select * from orders where buyer_id = $1 and (created_at, id) < ($2, $3)
+         order by created_at desc, id desc limit $4",
+    )
+    .bind(user.id)
+    .bind(page.time)
+    .bind(page.id)
+    .bind(page.rows())
+    .fetch_all(&app.db)
+    .await?;
+    add_progress(&app.db, &mut orders).await?;
+    Ok(Json(page.list(orders, |order| (order.created_at, order.id))))
+}
+
+/// Read your order, with each step and undo.
+#[utoipa::path(get, path = "/orders/{id}", responses((status = 200, body = Order)))]
+async fn get_order(State(app): State<App>, user: User, Path(id): Path<Uuid>) -> Result<Json<Order>> {
+    let order = sqlx::query_as("select * from orders where id = $1 and buyer_id = $2").bind(id).bind(user.id);
+    let mut order = order.fetch_optional(&app.db).await?.ok_or(Error::NotFound("order"))?;
+    add_progress(&app.db, std::slice::from_mut(&mut order)).await?;
+    Ok(Json(order))
+}
+
+/// The sagas are read after their orders, so an order that has ended shows all of its steps.
+async fn add_progress(db: &PgPool, orders: &mut [Order]) -> sqlx::Result<()> {
+    let ids: Vec<Uuid> = orders.iter().map(|order| order.id).collect();
+    for saga in saga::find(db, &ids).await? {
+        let Some(order) = orders.iter_mut().find(|order| order.id == saga.id) else { continue };
+        if saga.state == saga::State::Stuck {
+            order.status = "stuck".to_owned();
+        }
+        order.reason = saga.reason;
+        let step = |saga::Entry { step, action, outcome, at, .. }| Step { step, action, outcome, at };
+        order.steps = saga.history.into_iter().map(step).collect();
+    }
+    Ok(())
+}

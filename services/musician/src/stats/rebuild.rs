@@ -1,0 +1,126 @@
+//! Rebuilds the statistics from the topics while reads go on: a new consumer fills a new generation, then they swap.
+//!
+//! A rebuild is a row, and each stage is one statement that is safe to repeat. So every replica helps, and it goes
+//! on after any crash.
+
+use std::time::Duration;
+
+use anyhow::Context;
+use axum::Router;
+use axum::extract::State;
+use axum::routing::get;
+use chrono::Utc;
+use contracts::operations::Rebuild;
+use contracts::topics::{ORDERS, PLAYS};
+use inbox::Lag;
+use runtime::{Error, Json, Result};
+use sqlx::PgPool;
+use tokio::time::sleep;
+use tracing::{error, info};
+
+use super::projection::Generation;
+use crate::App;
+
+/// How often each replica looks for a rebuild to finish, or a retired generation to clear.
+pub const TEND_EVERY: Duration = Duration::from_secs(2);
+/// At the swap, the new generation has every event that is older than this.
+const CAUGHT_UP_WITHIN: Duration = Duration::from_secs(1);
+/// By then every replica has stopped the old consumer, which would otherwise write its rows again.
+const CLEAR_AFTER: Duration = Duration::from_secs(10);
+
+pub fn routes() -> Router<App> {
+    Router::new().route("/stats/rebuild", get(progress).post(start))
+}
+
+/// A request while a rebuild is running joins that one.
+async fn start(State(app): State<App>) -> Result<Json<Rebuild>> {
+    // A name that no group has had, so it starts at the first event, and the inbox has none of its ids.
+    let consumer = format!("musician-stats.{}", Utc::now().timestamp_millis());
+    let lag = lag(&app, &consumer).await.map_err(|error| Error::Unavailable(format!("{error:#}")))?;
+    if let Some(trimmed) = lag.iter().find(|lag| lag.trimmed) {
+        return Err(Error::Conflict(format!(
+            "Kafka has deleted the oldest events of {}, so a rebuild would count too little.",
+            trimmed.topic
+        )));
+    }
+    let insert = sqlx::query("insert into stats_generations (consumer) values ($1) on conflict do nothing");
+    insert.bind(consumer).execute(&app.db).await?;
+    progress(State(app)).await
+}
+
+async fn progress(State(app): State<App>) -> Result<Json<Rebuild>> {
+    let (live, filling) = sqlx::query_as(
+        "select max(number) filter (where live_at is not null), max(number) filter (where live_at is null)
+         from stats_generations where retired_at is null",
+    )
+    .fetch_one(&app.db)
+    .await?;
+    Ok(Json(Rebuild { live, filling }))
+}
+
+pub async fn tend(app: App) -> anyhow::Result<()> {
+    let due: Vec<(i32, String, bool)> = sqlx::query_as(
+        "select number, consumer, retired_at is not null from stats_generations
+         where coalesce(live_at, retired_at) is null or retired_at < now() - $1 order by number",
+    )
+    .bind(CLEAR_AFTER)
+    .fetch_all(&app.db)
+    .await?;
+    for (number, consumer, retired) in due {
+        let generation = Generation { number, consumer };
+        if retired {
+            clear(&app.db, &generation).await?
+        } else {
+            swap_if_caught_up(&app, &generation).await?
+        }
+    }
+    Ok(())
+}
+
+/// A busy topic always has some lag, so the goal is what the topics held a moment ago.
+async fn swap_if_caught_up(app: &App, new: &Generation) -> anyhow::Result<()> {
+    let earlier = lag(app, &new.consumer).await?;
+    sleep(CAUGHT_UP_WITHIN).await;
+    let now = lag(app, &new.consumer).await?;
+
+    if now.iter().any(|lag| lag.trimmed) {
+        error!(
+            generation = new.number,
+            "a rebuild is abandoned, because Kafka deleted old events while it ran"
+        );
+        let abandon = sqlx::query(
+            "update stats_generations set retired_at = now() where number = $1 and live_at is null",
+        );
+        abandon.bind(new.number).execute(&app.db).await?;
+    } else if now.iter().zip(&earlier).all(|(now, earlier)| now.has_caught_up_with(earlier)) {
+        sqlx::query(
+            "with promoted as (
+                 update stats_generations set live_at = now()
+                 where number = $1 and live_at is null and retired_at is null returning number)
+             update stats_generations set retired_at = now()
+             where number < (select number from promoted) and retired_at is null",
+        )
+        .bind(new.number)
+        .execute(&app.db)
+        .await?;
+        info!(generation = new.number, "the rebuilt statistics are live");
+    }
+    Ok(())
+}
+
+/// The generation's own row goes last, so a clearing that is cut short is begun again.
+async fn clear(db: &PgPool, old: &Generation) -> sqlx::Result<()> {
+    inbox::forget(db, &old.consumer).await?;
+    for delete in [
+        "delete from stats_by_day where generation = $1",
+        "delete from stats_by_track where generation = $1",
+        "delete from stats_generations where number = $1",
+    ] {
+        sqlx::query(delete).bind(old.number).execute(db).await?;
+    }
+    Ok(())
+}
+
+async fn lag(app: &App, consumer: &str) -> anyhow::Result<Vec<Lag>> {
+    inbox::lag(&app.kafka, consumer, &[ORDERS, PLAYS]).await.context("Kafka is unavailable")
+}
