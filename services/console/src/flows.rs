@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use contracts::operations::Flows;
+use contracts::operations::{ConsumerLag, Flows};
 use futures::future::join_all;
 use runtime::{Error, Result};
 use serde::Serialize;
@@ -36,14 +36,6 @@ pub struct Consumer {
     pub name: String,
 }
 
-#[derive(Serialize, ToSchema)]
-pub struct Lag {
-    #[serde(flatten)]
-    pub consumer: Consumer,
-    /// How many events it has yet to read. It is null if Kafka did not answer.
-    pub lag: Option<i64>,
-}
-
 /// The whole map, or an error if some service has never answered.
 pub async fn map(app: &App) -> Result<Vec<Flow>> {
     let registered = refresh(app).await;
@@ -54,7 +46,7 @@ pub async fn map(app: &App) -> Result<Vec<Flow>> {
 }
 
 /// The lag of every known consumer, from the offsets that Kafka holds.
-pub async fn lags(app: &App) -> Vec<Lag> {
+pub async fn lags(app: &App) -> Vec<ConsumerLag> {
     let mut topics = BTreeMap::<Consumer, BTreeSet<&str>>::new();
     for flow in rows(&refresh(app).await) {
         for consumer in flow.consumers {
@@ -63,15 +55,16 @@ pub async fn lags(app: &App) -> Vec<Lag> {
     }
     let measure = async |(consumer, topics): (Consumer, BTreeSet<&'static str>)| {
         let lag = inbox::lag(&app.kafka, &consumer.name, &Vec::from_iter(topics)).await.ok();
-        Lag { consumer, lag: lag.map(|topics| topics.iter().map(|topic| topic.events).sum()) }
+        let lag = lag.map(|topics| topics.iter().map(|topic| topic.events).sum());
+        ConsumerLag { service: consumer.service.to_owned(), name: consumer.name, lag }
     };
     join_all(topics.into_iter().map(measure)).await
 }
 
 /// Keeps the `consumer_lag` metric current.
 pub async fn watch(app: App) -> Result<()> {
-    for Lag { consumer, lag } in lags(&app).await {
-        let gauge = metrics::gauge!("consumer_lag", "consumer" => consumer.name);
+    for ConsumerLag { name, lag, .. } in lags(&app).await {
+        let gauge = metrics::gauge!("consumer_lag", "consumer" => name);
         gauge.set(lag.map_or(f64::NAN, |lag| lag as f64));
     }
     Ok(())

@@ -19,6 +19,7 @@ struct App {
     flows: Registry,
     kafka: ClientConfig,
     topics: Reader,
+    demo: bool,
 }
 
 pub async fn run() -> anyhow::Result<()> {
@@ -28,6 +29,7 @@ pub async fn run() -> anyhow::Result<()> {
         services: Services::from_env(&mut service)?,
         flows: Registry::default(),
         topics: Reader::new(&kafka),
+        demo: service.is_demo(),
         kafka,
     };
 

@@ -6,6 +6,35 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+/// The console's `GET /admin/status`.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct SystemStatus {
+    pub services: Vec<ServiceStatus>,
+    pub consumers: Vec<ConsumerLag>,
+    pub dead_letters: u64,
+    pub stuck_sagas: u64,
+    /// Every service is up, and none has work waiting.
+    pub settled: bool,
+    /// Whether the fault switches exist.
+    pub demo: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct ServiceStatus {
+    pub name: String,
+    /// Null stands for a replica that does not answer.
+    pub replicas: Vec<Option<Status>>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct ConsumerLag {
+    pub service: String,
+    /// Also its Kafka group.
+    pub name: String,
+    /// How many events it has yet to read. It is null if Kafka did not answer.
+    pub lag: Option<i64>,
+}
+
 /// `GET /status`: one replica's state.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(default)]

@@ -20,7 +20,7 @@ const MAX_SECONDS: u16 = 600;
 #[derive(Clone)]
 pub(crate) struct Switches {
     /// Outside a demo there is no route that sets them, and no layer that looks at them.
-    in_demo: bool,
+    pub(crate) in_demo: bool,
     setting: watch::Sender<(Faults, Instant)>,
 }
 

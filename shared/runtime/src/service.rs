@@ -87,6 +87,11 @@ impl Service {
         self.operator = mem::take(&mut self.operator).merge(routes);
     }
 
+    /// Whether `PYMUSIC_DEMO` is on.
+    pub fn is_demo(&self) -> bool {
+        self.switches.in_demo
+    }
+
     /// Cancelled when the service is asked to stop. A reply that never ends by itself must watch it.
     pub fn stopping(&self) -> CancellationToken {
         self.stop.clone()

@@ -1,16 +1,14 @@
 //! The whole system at a glance.
 
 use axum::extract::State;
-use contracts::operations::Status;
+use contracts::operations::{ConsumerLag, ServiceStatus, Status, SystemStatus};
 use futures::future::join_all;
 use runtime::{Client, Json};
-use serde::Serialize;
-use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::App;
-use crate::flows::{self, Lag};
+use crate::flows;
 
 /// The figures that count work which will be done without anyone's help.
 const UNFINISHED: [&str; 5] =
@@ -18,23 +16,6 @@ const UNFINISHED: [&str; 5] =
 
 pub fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new().routes(routes!(system_status))
-}
-
-#[derive(Serialize, ToSchema)]
-struct SystemStatus {
-    services: Vec<ServiceStatus>,
-    consumers: Vec<Lag>,
-    dead_letters: u64,
-    stuck_sagas: u64,
-    /// Every service is up, and none has work waiting.
-    settled: bool,
-}
-
-#[derive(Serialize, ToSchema)]
-struct ServiceStatus {
-    name: &'static str,
-    /// Null stands for a replica that does not answer.
-    replicas: Vec<Option<Status>>,
 }
 
 /// Health, breakers, backlogs and lag.
@@ -49,19 +30,19 @@ async fn system_status(State(app): State<App>) -> Json<SystemStatus> {
     }
     let (dead_letters, stuck_sagas) =
         (total(&services, "inbox_dead_letters"), total(&services, "sagas_stuck"));
-    Json(SystemStatus { services, consumers, dead_letters, stuck_sagas, settled })
+    Json(SystemStatus { services, consumers, dead_letters, stuck_sagas, settled, demo: app.demo })
 }
 
-async fn look(app: &App) -> (Vec<ServiceStatus>, Vec<Lag>) {
+async fn look(app: &App) -> (Vec<ServiceStatus>, Vec<ConsumerLag>) {
     tokio::join!(join_all(app.services.all().map(ask)), flows::lags(app))
 }
 
 async fn ask(service: &Client) -> ServiceStatus {
     let replicas = service.each_replica().map(async |replica| replica.get("/status").await.ok());
-    ServiceStatus { name: service.service(), replicas: join_all(replicas).await }
+    ServiceStatus { name: service.service().to_owned(), replicas: join_all(replicas).await }
 }
 
-fn is_idle(services: &[ServiceStatus], consumers: &[Lag]) -> bool {
+fn is_idle(services: &[ServiceStatus], consumers: &[ConsumerLag]) -> bool {
     let is_known = |replica: &Option<Status>| replica.as_ref().is_some_and(|status| !status.figures_missing);
     services.iter().all(|service| service.replicas.iter().any(is_known))
         && UNFINISHED.iter().all(|figure| total(services, figure) == 0)
