@@ -1,0 +1,66 @@
+# docs/operations.md says what to do for each alert.
+groups:
+  - name: pymusic
+    rules:
+      - alert: ServiceDown
+        expr: up{job="pymusic"} == 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} does not answer."
+
+      - alert: ManyErrors
+        expr: >
+          sum by (service) (rate(http_request_duration_seconds_count{status=~"5.."}[5m]))
+          / sum by (service) (rate(http_request_duration_seconds_count[5m])) > 0.05
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "More than 5% of the replies of {{ $labels.service }} are server errors."
+
+      - alert: BreakerOpen
+        expr: max by (service, breaker) (breaker_state{service!="console"}) == 2
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.service }} has stopped calling {{ $labels.breaker }}."
+
+      - alert: OutboxStalled
+        expr: max by (service) (outbox_oldest_seconds) > 60
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "The events of {{ $labels.service }} are not reaching Kafka."
+
+      - alert: SlotLagging
+        expr: max by (service) (outbox_slot_lag_bytes) > 256 * 1024 * 1024
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "The replication slot of {{ $labels.service }} holds back the write-ahead log."
+
+      - alert: ConsumerLagging
+        expr: min_over_time(consumer_lag[5m]) > 0 and delta(consumer_lag[5m]) >= 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "The consumer {{ $labels.consumer }} is behind, and is not catching up."
+
+      - alert: DeadLetters
+        expr: max by (service) (inbox_dead_letters) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.service }} has set events aside."
+
+      - alert: SagasStuck
+        expr: max by (service) (sagas_stuck) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.service }} cannot undo some orders."
+
+      - alert: MailsWaiting
+        expr: min_over_time(mails_unsent[15m]) > 0 and delta(mails_unsent[15m]) >= 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "Mail is not going out."
