@@ -22,12 +22,15 @@ const SIGNALS: Signals = Signals { graceful: Signal::SIGINT, immediate: Signal::
 /// Either one knows the upper and lower case of every script.
 const LOCALE: &str = if cfg!(target_os = "macos") { "en_US.UTF-8" } else { "C.UTF-8" };
 
+/// Logical replication counts as a connection to one database. Physical replication would show them all.
+const ACCESS: &str = "host all all 127.0.0.1/32 scram-sha-256\n";
+
 const SETTINGS: &[&str] = &[
     "listen_addresses=127.0.0.1",
     // A socket's path is limited to about 100 bytes, which a deep folder exceeds.
     "unix_socket_directories=",
     // Every replica of every service has a pool.
-    "max_connections=500",
+    "max_connections=600",
     // For the outbox's CDC relay.
     "wal_level=logical",
     "max_replication_slots=50",
@@ -112,6 +115,7 @@ impl Postgres {
         command.arg("--no-instructions").arg("--pwfile").arg(dir.join("password")).arg(dir.join("draft"));
         Process::spawn("initdb", command, &self.log, Signals::default())?.finish().await?;
         fs::remove_file(password)?;
+        fs::write(draft.join("pg_hba.conf"), ACCESS)?;
         fs::rename(draft, self.dir.join("data"))?;
         Ok(File::open(&self.dir)?.sync_all()?)
     }

@@ -74,19 +74,25 @@ impl Process {
         Some(status)
     }
 
-    /// Waits until `is_ready` says so. Fails, with the end of the log, if the process exits or takes too long.
+    /// Waits until `is_ready` says so, or [`Process::check_start`] fails.
     pub async fn wait_until<F: Future<Output = bool>>(&mut self, is_ready: impl Fn() -> F) -> Result<()> {
         let started = Instant::now();
         while !is_ready().await {
-            if let Some(status) = self.exit_status() {
-                bail!(self.explain(&format!("ended while starting ({status})")));
-            }
-            ensure!(
-                started.elapsed() < START_LIMIT,
-                self.explain(&format!("is not ready after {START_LIMIT:?}"))
-            );
+            self.check_start(started)?;
             tokio::time::sleep(POLL).await;
         }
+        Ok(())
+    }
+
+    /// Fails, with the end of the log, if a process that is not ready yet has exited or has taken too long.
+    pub fn check_start(&mut self, started: Instant) -> Result<()> {
+        if let Some(status) = self.exit_status() {
+            bail!(self.explain(&format!("ended while starting ({status})")));
+        }
+        ensure!(
+            started.elapsed() < START_LIMIT,
+            self.explain(&format!("is not ready after {START_LIMIT:?}"))
+        );
         Ok(())
     }
 
@@ -115,7 +121,7 @@ impl Process {
     }
 
     /// What happened to the process, then the last lines that it wrote.
-    pub fn explain(&self, what_happened: &str) -> String {
+    fn explain(&self, what_happened: &str) -> String {
         let tail = self.log_tail().unwrap_or_default();
         format!("{} {what_happened}. The end of {}:\n{}", self.name, self.log.display(), tail.trim_end())
     }

@@ -1,0 +1,116 @@
+//! `kill`, `stop`, `start`, `pause` and `resume`. The supervisor carries them out, so it can tell them from crashes.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use axum::http::{HeaderMap, StatusCode};
+use axum::routing::post;
+use axum::{Json, Router};
+use clap::{Args, Subcommand};
+use futures::future::join_all;
+use runtime::Token;
+use serde::{Deserialize, Serialize};
+
+use super::supervisor::Supervisor;
+use super::unit::Unit;
+use crate::operate::Client;
+use crate::stack::Stack;
+
+#[derive(Subcommand, Serialize, Deserialize)]
+pub enum Order {
+    /// End a process with SIGKILL, and keep it down
+    Kill(Target),
+    /// Let a process finish its work and exit, and keep it down
+    Stop(Target),
+    /// Start a process, and wait until it is ready
+    Start {
+        #[command(flatten)]
+        target: Target,
+        /// Give a service another setting until its next `start`. One that runs is restarted
+        #[arg(long, value_name = "VARIABLE=VALUE", value_parser = assignment)]
+        set: Vec<(String, String)>,
+    },
+    /// Freeze a process with SIGSTOP
+    Pause(Target),
+    /// Let a frozen process go on
+    Resume(Target),
+}
+
+#[derive(Args, Serialize, Deserialize)]
+pub struct Target {
+    /// A service, `kafka` or `postgres`. With a number, as in `podcasts.2`, that replica alone
+    name: String,
+}
+
+impl Order {
+    pub async fn send(self, dir: &Path) -> Result<()> {
+        let stack = Stack::running(dir)?;
+        let supervisor =
+            stack.supervisor.context("Compose runs this stack: use `docker compose kill` and the like")?;
+        let client = Client::visitor(&supervisor)?.with_token(stack.internal_token);
+        let outcome: Result<String, String> = client.post("/", &self).await?;
+        println!("{}", outcome.map_err(|error| anyhow!(error))?);
+        Ok(())
+    }
+
+    async fn carry_out(&self, supervisor: &Supervisor) -> Result<String> {
+        let (Self::Kill(target)
+        | Self::Stop(target)
+        | Self::Start { target, .. }
+        | Self::Pause(target)
+        | Self::Resume(target)) = self;
+        let units = supervisor.find(&target.name)?;
+        let outcomes = join_all(units.into_iter().map(|unit| self.apply(unit))).await;
+        supervisor.publish(|_| {})?;
+        Ok(outcomes.into_iter().collect::<Result<Vec<_>>>()?.join("\n"))
+    }
+
+    async fn apply(&self, unit: &Unit) -> Result<String> {
+        let was_down = unit.state().is_none();
+        let outcome = match self {
+            Self::Kill(_) => {
+                unit.kill();
+                "is down".into()
+            }
+            Self::Stop(_) => match unit.stop().await {
+                _ if was_down => "is down".into(),
+                Some(status) => format!("is down ({status})"),
+                None => "did not exit in time, and was killed".into(),
+            },
+            Self::Start { set, .. } => {
+                ensure!(
+                    set.is_empty() || !["kafka", "postgres"].contains(&unit.name),
+                    "--set is for services"
+                );
+                unit.start(&set.iter().cloned().collect()).await?;
+                "is ready".into()
+            }
+            Self::Pause(_) | Self::Resume(_) if was_down => "is down".into(),
+            Self::Pause(_) => {
+                unit.set_paused(true);
+                "is paused".into()
+            }
+            Self::Resume(_) => {
+                unit.set_paused(false);
+                "runs".into()
+            }
+        };
+        Ok(format!("{} {outcome}", unit.label()))
+    }
+}
+
+/// The supervisor's side. Any user of the machine can reach the port, so an order needs the internal token.
+pub fn routes(supervisor: Arc<Supervisor>, token: Token) -> Router {
+    let take = |headers: HeaderMap, Json(order): Json<Order>| async move {
+        if !token.is_bearer_in(&headers) {
+            return Err(StatusCode::UNAUTHORIZED);
+        }
+        Ok(Json(order.carry_out(&supervisor).await.map_err(|error| format!("{error:#}"))))
+    };
+    Router::new().route("/", post(take))
+}
+
+fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(name, value)| (name.into(), value.into())).ok_or("there is no `=` in it")
+}

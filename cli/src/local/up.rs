@@ -1,0 +1,82 @@
+//! `pymusic up`: lays the stack out, starts it tier by tier, and looks after it until it is told to stop.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::plan::Plan;
+use super::supervisor::{Supervisor, Tier};
+use super::{Up, detach, folder, orders};
+use crate::stack::{self, Secrets, Stack, databases, sample};
+
+impl Up {
+    pub async fn run(self, dir: &Path) -> Result<()> {
+        folder::create(dir)?;
+        if self.detached {
+            // Closing the terminal must not end it.
+            nix::unistd::setsid()?;
+        } else if self.detach {
+            return detach::start(dir).await;
+        }
+
+        let _claim = folder::claim(dir).await?;
+        let stop = server::stop_signal()?;
+        let mut hang_up = signal(SignalKind::hangup())?;
+        let mut supervisor = None;
+        let outcome = tokio::select! {
+            outcome = self.supervise(dir, &mut supervisor) => outcome,
+            () = stop.cancelled() => Ok(()),
+            _ = hang_up.recv() => Ok(()),
+        };
+        if let Some(supervisor) = supervisor {
+            supervisor.stop().await;
+        }
+        Stack::forget(dir);
+        outcome
+    }
+
+    /// Returns only on an error. The supervisor is handed out early, so that a start can be stopped in order too.
+    async fn supervise(&self, dir: &Path, handed_out: &mut Option<Arc<Supervisor>>) -> Result<()> {
+        let secrets = Secrets::of(dir)?;
+        let Plan { stack, units, cdc_services, orders_port } = Plan::new(self, dir, &secrets).await?;
+        let supervisor = &*handed_out.insert(Arc::new(Supervisor::new(units, stack.clone())));
+
+        eprintln!("Starting the servers");
+        supervisor.start(Tier::Servers, &self.without).await?;
+        databases::create(&stack, &cdc_services).await?;
+        eprintln!("Starting the services");
+        supervisor.start(Tier::Services, &self.without).await?;
+        supervisor.start(Tier::Gateway, &self.without).await?;
+
+        let listener = server::listen(([127, 0, 0, 1], orders_port).into()).await?;
+        let token = stack.internal_token.parse().map_err(|error: String| anyhow!(error))?;
+        let take_orders = axum::serve(listener, orders::routes(supervisor.clone(), token));
+        let open = async {
+            if !self.no_demo && self.without.is_empty() {
+                sample::load_once(&stack, &secrets).await;
+            }
+            let cli = how_to_call(dir);
+            println!("{}", stack::greeting(&stack.gateway, &cli));
+            println!(
+                "{}",
+                if self.detach { format!("`{cli} down` stops it.") } else { "Ctrl-C stops it.".into() }
+            );
+            supervisor.publish(|stack| stack.ready = true)?;
+            std::future::pending().await
+        };
+        tokio::select! {
+            failed = open => failed,
+            failed = take_orders => Ok(failed?),
+            never = supervisor.watch() => match never {},
+        }
+    }
+}
+
+/// This program as the user would type it, for commands that can be pasted.
+fn how_to_call(dir: &Path) -> String {
+    let program = std::env::args().next().unwrap_or_default();
+    let is_default = std::path::absolute(".pymusic").is_ok_and(|default| default == dir);
+    if is_default { program } else { format!("{program} --dir '{}'", dir.display()) }
+}

@@ -1,0 +1,38 @@
+//! The commands that work through the gateway, and so on any stack. Each has a file of its own.
+
+mod client;
+mod status;
+
+use std::path::Path;
+
+use anyhow::Result;
+use clap::Subcommand;
+
+use crate::stack::Stack;
+pub use client::{Client, Refusal};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Show what runs, the admin's sign-in, lag, dead letters and stuck sagas
+    Status(status::Status),
+}
+
+impl Command {
+    pub async fn run(self, dir: &Path) -> Result<()> {
+        let stack = Stack::running(dir)?;
+        match self {
+            Self::Status(status) => status.run(&stack).await,
+        }
+    }
+}
+
+/// Prints rows under a header, in columns as wide as their widest cell.
+fn print_table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) {
+    let rows: Vec<_> = [header.map(str::to_uppercase)].into_iter().chain(rows).collect();
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let widths: [usize; N] = std::array::from_fn(width);
+    for row in &rows {
+        let line: String = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
+        println!("{}", line.trim_end());
+    }
+}

@@ -1,0 +1,79 @@
+//! `pymusic serve`: this binary links every service, so one install brings the whole system.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::{Args, Subcommand};
+
+use crate::block_on;
+
+#[derive(Args)]
+#[command(
+    subcommand_value_name = "NAME",
+    after_help = "A service reads its settings from environment variables."
+)]
+pub struct Serve {
+    #[command(subcommand)]
+    name: Name,
+}
+
+#[derive(Subcommand)]
+enum Name {
+    /// Routing, tokens and rate limits. It needs no database and no broker
+    Gateway {
+        /// The settings file
+        #[arg(long, value_name = "FILE")]
+        config: PathBuf,
+    },
+    /// Sends each request to the monolith or to the service that took over from it
+    Strangler,
+    /// Accounts, catalogue, playlists, library, plays and the home page
+    Monolith,
+    /// Shows, episodes, feeds and paid subscriptions
+    Podcasts,
+    /// Artists, releases, orders and statistics
+    Musician,
+    /// Wallets, top-ups, charges, refunds and royalties
+    Payments,
+    /// Follows, notifications and e-mail
+    Notifications,
+    /// Web pages and the operator's API
+    Console,
+    /// A card provider that moves no real money
+    CardSandbox,
+}
+
+/// Stands in for a service that has no `run` yet.
+#[allow(dead_code)]
+async fn run() -> Result<()> {
+    anyhow::bail!("this service has not landed: leave it out with --without")
+}
+
+#[allow(unused_imports)]
+impl Serve {
+    pub fn run(self) -> Result<()> {
+        match self.name {
+            Name::Gateway { config } => gateway::run(&config),
+            Name::Strangler => {
+                use strangler::*;
+                block_on(run())
+            }
+            Name::Monolith => block_on(monolith::run()),
+            Name::Podcasts => block_on(podcasts::run()),
+            Name::Musician => {
+                use musician::*;
+                block_on(run())
+            }
+            Name::Payments => {
+                use payments::*;
+                block_on(run())
+            }
+            Name::Notifications => block_on(notifications::run()),
+            Name::Console => block_on(console::run()),
+            Name::CardSandbox => {
+                use card_sandbox::*;
+                block_on(run())
+            }
+        }
+    }
+}
