@@ -38,12 +38,10 @@ struct App {
 pub async fn run() -> anyhow::Result<()> {
     let mut service = Service::from_env("notifications")?;
     let mailer = Mailer::from_env()?;
+    let currency = runtime::settings::optional::<String>("PYMUSIC_CURRENCY")?;
     let app = App {
         musician: service.client("musician", MUSICIAN_TIMEOUT)?,
-        currency: runtime::settings::optional::<String>("PYMUSIC_CURRENCY")?
-            .as_deref()
-            .unwrap_or("RUB")
-            .into(),
+        currency: currency.map_or("RUB".into(), |code| code.to_uppercase().into()),
         streams: Arc::new(Streams::new(service.stopping())),
         fan_out_worker: Worker::default(),
         mail_worker: Worker::default(),

@@ -41,7 +41,7 @@ pub struct DeadLetter {
 }
 
 /// All that is known of a dead letter.
-#[derive(Clone, Debug, sqlx::FromRow)]
+#[derive(Clone, Debug, Serialize, Deserialize, sqlx::FromRow)]
 pub struct Details {
     /// What a list shows.
     #[sqlx(flatten)]

@@ -5,6 +5,7 @@
 mod client;
 mod consumers;
 mod database;
+mod dead_letters;
 mod error;
 mod extract;
 mod faults;

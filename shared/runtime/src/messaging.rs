@@ -3,7 +3,6 @@
 use std::mem;
 
 use anyhow::{Context, bail};
-use axum::Router;
 use axum::extract::State;
 use axum::routing::post;
 use events::Event;
@@ -12,7 +11,7 @@ use outbox::Outbox;
 use rdkafka::ClientConfig;
 use sqlx::PgPool;
 
-use crate::{Consumers, Json, Result, Service, kafka, settings};
+use crate::{Consumers, Json, Result, Service, dead_letters, kafka, settings};
 
 impl Service {
     /// How to reach Kafka. Py.Music's topics are created once it answers.
@@ -87,7 +86,7 @@ impl Service {
     /// A service's inboxes share their tables, so this is done once.
     async fn open_inbox_tables(&mut self, db: &PgPool) -> anyhow::Result<()> {
         inbox::migrate(db).await?;
-        self.operator(Router::new().route("/inbox/outcomes", post(outcomes)).with_state(db.clone()));
+        self.operator(dead_letters::routes().route("/inbox/outcomes", post(outcomes)).with_state(db.clone()));
         self.figures(db.clone(), async |db| {
             let backlog = inbox::backlog(&db).await?;
             Ok(vec![("inbox_parked", backlog.parked as f64), ("inbox_dead_letters", backlog.dead as f64)])

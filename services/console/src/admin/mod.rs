@@ -1,5 +1,6 @@
 //! The operator's API, under `/admin`.
 
+mod dead_letters;
 mod events;
 mod faults;
 mod sagas;
@@ -16,6 +17,7 @@ use crate::App;
 pub fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new()
         .merge(status::routes())
+        .merge(dead_letters::routes())
         .merge(events::routes())
         .merge(faults::routes())
         .merge(sagas::routes())

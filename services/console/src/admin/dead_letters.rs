@@ -1,0 +1,201 @@
+//! The dead letters of all services. An id is unique across them, so each call simply asks them all.
+
+use std::cmp::Reverse;
+use std::time::Duration;
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use chrono::{DateTime, Utc};
+use futures::future::join_all;
+use runtime::{CallError, Client, Error, Json, List, Page, Path, Result};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+use uuid::Uuid;
+
+use crate::App;
+
+/// As many as a page of the list holds.
+const MAX_IDS: usize = 200;
+/// A discard waits for its partition's batch to end.
+const CHANGE_TIMEOUT: Duration = Duration::from_secs(7);
+
+pub fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new()
+        .routes(routes!(list_dead_letters))
+        .routes(routes!(show_dead_letter, discard_dead_letter))
+        .routes(routes!(replay_dead_letter))
+        .routes(routes!(replay_dead_letters))
+        .routes(routes!(discard_dead_letters))
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+struct DeadLetter {
+    id: Uuid,
+    #[serde(default)]
+    service: String,
+    /// The consumer that failed. No other sees a replay.
+    consumer: String,
+    topic: String,
+    partition: i32,
+    offset: i64,
+    event_id: String,
+    /// The key whose later events wait for it, if any do.
+    key: Option<String>,
+    /// The error of the last try.
+    reason: String,
+    tries: i32,
+    failed_at: DateTime<Utc>,
+    /// How many events wait behind it.
+    waiting: i64,
+}
+
+#[derive(Serialize, ToSchema)]
+struct DeadLetters {
+    items: Vec<DeadLetter>,
+    /// Pass this as `?after=` for the next page. It is null on the last one.
+    next: Option<String>,
+    /// The services that did not answer, and whose letters are missing here.
+    unavailable: Vec<&'static str>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct DeadLetterDetails {
+    #[serde(flatten)]
+    letter: DeadLetter,
+    /// The record's value as text. What is not UTF-8 in it is replaced.
+    payload: String,
+    /// The record's value, byte for byte.
+    payload_base64: String,
+    /// The ids of the first hundred events that wait behind it, in order.
+    behind: Vec<String>,
+}
+
+#[derive(Deserialize, ToSchema)]
+struct DeadLetterIds {
+    #[schema(max_items = 200)]
+    ids: Vec<Uuid>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct DeadLettersChanged {
+    /// Those of the given ids that were dead letters.
+    ids: Vec<Uuid>,
+    /// The services that did not answer.
+    unavailable: Vec<&'static str>,
+}
+
+/// List the dead letters.
+#[utoipa::path(get, path = "/admin/dead-letters", params(Page), responses((status = 200, body = DeadLetters)))]
+async fn list_dead_letters(State(app): State<App>, page: Page) -> Json<DeadLetters> {
+    let path = &format!("/dead-letters?after={}&limit={}", page.id, page.rows());
+    let (answers, unavailable) = ask_all(&app, |service| service.get::<Vec<DeadLetter>>(path)).await;
+    let mut letters = Vec::new();
+    for (service, answer) in answers {
+        letters.extend(answer.into_iter().map(|letter| DeadLetter { service: service.into(), ..letter }));
+    }
+    // An id begins with the time at which its event was set aside.
+    letters.sort_by_key(|letter| Reverse(letter.id));
+    let List { items, next } = page.list(letters, |letter| (letter.failed_at, letter.id));
+    Json(DeadLetters { items, next, unavailable })
+}
+
+/// Read a dead letter, with its bytes and what waits behind it.
+#[utoipa::path(get, path = "/admin/dead-letters/{id}", responses((status = 200, body = DeadLetterDetails)))]
+async fn show_dead_letter(State(app): State<App>, Path(id): Path<Uuid>) -> Result<Json<DeadLetterDetails>> {
+    #[derive(Deserialize)]
+    struct Found {
+        letter: DeadLetter,
+        payload: Vec<u8>,
+        behind: Vec<String>,
+    }
+
+    let path = &format!("/dead-letters/{id}");
+    let (mut answers, unavailable) = ask_all(&app, |service| service.get::<Found>(path)).await;
+    let (service, Found { letter, payload, behind }) =
+        answers.pop().ok_or_else(|| not_found(&unavailable))?;
+    Ok(Json(DeadLetterDetails {
+        letter: DeadLetter { service: service.into(), ..letter },
+        payload: String::from_utf8_lossy(&payload).into_owned(),
+        payload_base64: BASE64_STANDARD.encode(payload),
+        behind,
+    }))
+}
+
+/// Give a dead letter one more try. If that fails, it is back in the list under the same id.
+#[utoipa::path(post, path = "/admin/dead-letters/{id}/replay", responses((status = 202)))]
+async fn replay_dead_letter(State(app): State<App>, Path(id): Path<Uuid>) -> Result<StatusCode> {
+    change(&app, "/dead-letters/replay", &[id]).await?.found(StatusCode::ACCEPTED)
+}
+
+/// Give up on a dead letter for good, and let the events behind it go on.
+#[utoipa::path(delete, path = "/admin/dead-letters/{id}", responses((status = 204)))]
+async fn discard_dead_letter(State(app): State<App>, Path(id): Path<Uuid>) -> Result<StatusCode> {
+    change(&app, "/dead-letters/discard", &[id]).await?.found(StatusCode::NO_CONTENT)
+}
+
+/// Replay many dead letters.
+#[utoipa::path(post, path = "/admin/dead-letters/replay", responses((status = 200, body = DeadLettersChanged)))]
+async fn replay_dead_letters(
+    State(app): State<App>,
+    Json(chosen): Json<DeadLetterIds>,
+) -> Result<Json<DeadLettersChanged>> {
+    change(&app, "/dead-letters/replay", &chosen.ids).await.map(Json)
+}
+
+/// Discard many dead letters.
+#[utoipa::path(post, path = "/admin/dead-letters/discard", responses((status = 200, body = DeadLettersChanged)))]
+async fn discard_dead_letters(
+    State(app): State<App>,
+    Json(chosen): Json<DeadLetterIds>,
+) -> Result<Json<DeadLettersChanged>> {
+    change(&app, "/dead-letters/discard", &chosen.ids).await.map(Json)
+}
+
+async fn change(app: &App, path: &str, ids: &[Uuid]) -> Result<DeadLettersChanged> {
+    if ids.len() > MAX_IDS {
+        return Err(Error::Invalid(format!("`ids` must hold at most {MAX_IDS}, not {}.", ids.len())));
+    }
+    let (answers, unavailable) = ask_all(app, |service| async move {
+        service.with_timeout(CHANGE_TIMEOUT).post::<Vec<Uuid>>(path, &ids).await
+    })
+    .await;
+    Ok(DeadLettersChanged { ids: answers.into_iter().flat_map(|(_, ids)| ids).collect(), unavailable })
+}
+
+impl DeadLettersChanged {
+    fn found(self, status: StatusCode) -> Result<StatusCode> {
+        if self.ids.is_empty() { Err(not_found(&self.unavailable)) } else { Ok(status) }
+    }
+}
+
+/// Each service's answer, and the names of those that gave none. One that is down hides no other's letters.
+async fn ask_all<'a, T, F: Future<Output = Result<T, CallError>>>(
+    app: &'a App,
+    ask: impl Fn(&'a Client) -> F,
+) -> (Vec<(&'static str, T)>, Vec<&'static str>) {
+    let services: Vec<_> = app.services.on_kafka().collect();
+    let asked: Vec<_> = services.iter().copied().map(ask).collect();
+    let (mut answers, mut unavailable) = (Vec::new(), Vec::new());
+    for (outcome, service) in join_all(asked).await.into_iter().zip(services) {
+        match outcome {
+            Ok(answer) => answers.push((service.service(), answer)),
+            // It has no such letter, or no inbox at all.
+            Err(CallError::Refused { status: StatusCode::NOT_FOUND, .. }) => {}
+            Err(_) => unavailable.push(service.service()),
+        }
+    }
+    (answers, unavailable)
+}
+
+fn not_found(unavailable: &[&str]) -> Error {
+    match unavailable {
+        [] => Error::NotFound("dead letter"),
+        _ => {
+            Error::Unavailable(format!("It may be with {}, which did not answer.", unavailable.join(" or ")))
+        }
+    }
+}
