@@ -1,6 +1,7 @@
 //! The commands that work through the gateway, and so on any stack. Each has a file of its own.
 
 mod client;
+mod dead_letters;
 mod status;
 
 use std::path::Path;
@@ -15,6 +16,8 @@ pub use client::{Client, Refusal};
 pub enum Command {
     /// Show what runs, the admin's sign-in, lag, dead letters and stuck sagas
     Status(status::Status),
+    /// List, show, replay and discard the events that a consumer has given up on
+    DeadLetters(dead_letters::DeadLetters),
 }
 
 impl Command {
@@ -22,6 +25,7 @@ impl Command {
         let stack = Stack::running(dir)?;
         match self {
             Self::Status(status) => status.run(&stack).await,
+            Self::DeadLetters(letters) => letters.run(&stack).await,
         }
     }
 }

@@ -1,0 +1,206 @@
+//! `pymusic dead-letters`: the events that a consumer has given up on.
+
+use std::io::Write;
+
+use anyhow::{Result, ensure};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use clap::{ArgGroup, Args, Subcommand};
+use serde::Deserialize;
+use serde_json::json;
+use uuid::Uuid;
+
+use super::{Client, print_table};
+use crate::stack::Stack;
+
+/// The most that one call lists or changes.
+const PAGE: usize = 200;
+/// Keeps a row of the list on one line. `show` has the rest.
+const REASON_WIDTH: usize = 70;
+
+#[derive(Args)]
+pub struct DeadLetters {
+    #[command(subcommand)]
+    action: Option<Action>,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// List them, newest first (the default)
+    List(Filter),
+    /// Show one: its reason, its bytes and what waits behind it
+    Show {
+        id: Uuid,
+        /// Write only the record's bytes, exactly as they came
+        #[arg(long)]
+        raw: bool,
+    },
+    /// Give them one more try, by the consumer that failed
+    Replay(Choice),
+    /// Give up on them for good, and let the events behind them go on
+    Discard(Choice),
+}
+
+#[derive(Args, Default)]
+struct Filter {
+    /// Those of this service
+    #[arg(long)]
+    service: Option<String>,
+    /// Those from this topic
+    #[arg(long)]
+    topic: Option<String>,
+}
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("which").required(true).multiple(true).args(["ids", "all", "service", "topic"]))]
+struct Choice {
+    /// Their ids
+    #[arg(conflicts_with_all = ["all", "service", "topic"])]
+    ids: Vec<Uuid>,
+    /// Every dead letter
+    #[arg(long)]
+    all: bool,
+    #[command(flatten)]
+    filter: Filter,
+}
+
+#[derive(Deserialize)]
+struct Letter {
+    id: Uuid,
+    service: String,
+    consumer: String,
+    topic: String,
+    partition: i32,
+    offset: i64,
+    event_id: String,
+    reason: String,
+    tries: i32,
+    failed_at: String,
+    waiting: i64,
+}
+
+impl DeadLetters {
+    pub async fn run(self, stack: &Stack) -> Result<()> {
+        let admin = Client::admin(stack).await?;
+        match self.action.unwrap_or(Action::List(Filter::default())) {
+            Action::List(filter) => list(&admin, &filter).await,
+            Action::Show { id, raw } => show(&admin, id, raw).await,
+            Action::Replay(choice) => change(&admin, choice, "replay").await,
+            Action::Discard(choice) => change(&admin, choice, "discard").await,
+        }
+    }
+}
+
+async fn list(admin: &Client, filter: &Filter) -> Result<()> {
+    let (letters, unavailable) = find(admin, filter).await?;
+    if !letters.is_empty() {
+        let row = |letter: Letter| {
+            let reason = printable(&letter.reason).chars().take(REASON_WIDTH).collect();
+            let [id, tries, waiting] =
+                [letter.id.to_string(), letter.tries.to_string(), letter.waiting.to_string()];
+            [id, letter.service, letter.topic, tries, waiting, reason]
+        };
+        print_table(["id", "service", "topic", "tries", "waiting", "reason"], letters.into_iter().map(row));
+    } else if unavailable.is_empty() {
+        println!("No dead letters.");
+    }
+    all_answered(&unavailable)
+}
+
+async fn show(admin: &Client, id: Uuid, raw: bool) -> Result<()> {
+    #[derive(Deserialize)]
+    struct Details {
+        #[serde(flatten)]
+        letter: Letter,
+        payload: String,
+        payload_base64: String,
+        behind: Vec<String>,
+    }
+
+    let Details { letter, payload, payload_base64, behind } =
+        admin.get(&format!("/admin/dead-letters/{id}")).await?;
+    if raw {
+        return Ok(std::io::stdout().write_all(&BASE64_STANDARD.decode(payload_base64)?)?);
+    }
+    println!("Consumer  {}, in {}", letter.consumer, letter.service);
+    println!("Record    {}, partition {}, offset {}", letter.topic, letter.partition, letter.offset);
+    println!("Event     {}", printable(&letter.event_id));
+    println!("Tries     {}, the last at {}", letter.tries, letter.failed_at);
+    println!("Reason    {}", printable(&letter.reason));
+    println!("Waiting   {}", letter.waiting);
+    for event_id in behind {
+        println!("          {}", printable(&event_id));
+    }
+    println!("\n{}", printable(&payload));
+    Ok(())
+}
+
+/// `action` is `replay` or `discard`.
+async fn change(admin: &Client, choice: Choice, action: &str) -> Result<()> {
+    #[derive(Deserialize)]
+    struct Changed {
+        ids: Vec<Uuid>,
+        unavailable: Vec<String>,
+    }
+
+    let (mut ids, mut unavailable) = (choice.ids.clone(), Vec::new());
+    if ids.is_empty() {
+        let letters;
+        (letters, unavailable) = find(admin, &choice.filter).await?;
+        ids.extend(letters.iter().rev().map(|letter| letter.id));
+    }
+    let mut changed = Vec::new();
+    for ids in ids.chunks(PAGE) {
+        let page: Changed =
+            admin.post(&format!("/admin/dead-letters/{action}"), &json!({ "ids": ids })).await?;
+        if page.ids.len() < ids.len() {
+            unavailable.extend(page.unavailable);
+        }
+        changed.extend(page.ids);
+    }
+    println!("{} {action}ed.", changed.len());
+
+    all_answered(&unavailable)?;
+    let missing: Vec<_> = choice.ids.iter().filter(|id| !changed.contains(id)).map(Uuid::to_string).collect();
+    ensure!(missing.is_empty(), "no such dead letter: {}", missing.join(", "));
+    Ok(())
+}
+
+/// The letters that pass the filter, and the services that might have more but did not answer.
+async fn find(admin: &Client, filter: &Filter) -> Result<(Vec<Letter>, Vec<String>)> {
+    #[derive(Deserialize)]
+    struct Page {
+        items: Vec<Letter>,
+        next: Option<String>,
+        unavailable: Vec<String>,
+    }
+
+    let passes =
+        |wanted: &Option<String>, value: &String| wanted.as_ref().is_none_or(|wanted| wanted == value);
+    let (mut letters, mut unavailable, mut after) = (Vec::new(), Vec::new(), String::new());
+    loop {
+        let mut page: Page = admin.get(&format!("/admin/dead-letters?limit={PAGE}{after}")).await?;
+        page.items.retain(|letter| {
+            passes(&filter.service, &letter.service) && passes(&filter.topic, &letter.topic)
+        });
+        letters.extend(page.items);
+        unavailable.extend(page.unavailable.into_iter().filter(|service| passes(&filter.service, service)));
+        let Some(next) = page.next else { return Ok((letters, unavailable)) };
+        after = format!("&after={next}");
+    }
+}
+
+fn all_answered(unavailable: &[String]) -> Result<()> {
+    let mut services = unavailable.to_vec();
+    services.sort();
+    services.dedup();
+    ensure!(services.is_empty(), "no answer from {}, so some may be left out", services.join(", "));
+    Ok(())
+}
+
+/// A broken record can hold anything, and must not steer the terminal.
+fn printable(text: &str) -> String {
+    text.chars()
+        .map(|char| if char.is_control() { char.escape_default().to_string() } else { char.into() })
+        .collect()
+}
