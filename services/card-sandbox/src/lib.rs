@@ -1,1 +1,39 @@
-//! A local card provider that speaks the PaymentIntents API.
+//! A local card provider that speaks the part of Stripe's PaymentIntents API that payments uses.
+//!
+//! It stands for an outside company, so it has its own database and its own key. `cards.rs` lists the ways
+//! in which it can be told to fail.
+
+mod cards;
+mod error;
+mod intents;
+
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::http::StatusCode;
+use axum::middleware::map_request_with_state;
+use axum::routing::{get, post};
+use runtime::{Service, Token, settings};
+
+use crate::error::Error;
+
+pub async fn run() -> anyhow::Result<()> {
+    let service = Service::from_env("card-sandbox")?;
+    let key: Token = settings::required("PYMUSIC_CARD_KEY")?;
+    let db = service.database(sqlx::migrate!("../../migrations/card-sandbox")).await?;
+    idempotency::migrate(&db).await?;
+
+    let routes: Router = Router::new()
+        .route("/v1/payment_intents", post(intents::create))
+        .route("/v1/payment_intents/search", get(intents::search))
+        .layer(map_request_with_state(key, check_key))
+        .with_state(db);
+    service.run_bare(routes).await
+}
+
+async fn check_key(State(key): State<Token>, request: Request) -> Result<Request, Error> {
+    if !key.is_bearer_in(request.headers()) {
+        let refusal = Error::invalid("Send the API key as a bearer token.");
+        return Err(Error { status: StatusCode::UNAUTHORIZED, ..refusal });
+    }
+    Ok(request)
+}

@@ -1,3 +1,4 @@
-//! A local card provider that speaks the PaymentIntents API.
-
-fn main() {}
+#[tokio::main]
+async fn main() -> anyhow::Result<()> {
+    card_sandbox::run().await
+}

@@ -1,3 +1,4 @@
-//! Wallets, top-ups, charges, refunds and royalties.
-
-fn main() {}
+#[tokio::main]
+async fn main() -> anyhow::Result<()> {
+    payments::run().await
+}

@@ -1,0 +1,67 @@
+//! Errors in the shape of the PaymentIntents API.
+
+use axum::Json;
+use axum::extract::rejection::{FormRejection, QueryRejection};
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use serde_json::json;
+use tracing::warn;
+
+pub struct Error {
+    pub status: StatusCode,
+    pub kind: &'static str,
+    pub message: String,
+}
+
+impl Error {
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Self { status: StatusCode::BAD_REQUEST, kind: "invalid_request_error", message: message.into() }
+    }
+
+    pub fn declined() -> Self {
+        let message = "The card was declined.".into();
+        Self { status: StatusCode::PAYMENT_REQUIRED, kind: "card_error", message }
+    }
+
+    pub fn internal() -> Self {
+        let message = "Something went wrong at the provider.".into();
+        Self { status: StatusCode::INTERNAL_SERVER_ERROR, kind: "api_error", message }
+    }
+}
+
+impl IntoResponse for Error {
+    fn into_response(self) -> Response {
+        (self.status, Json(json!({ "error": { "type": self.kind, "message": self.message } })))
+            .into_response()
+    }
+}
+
+impl From<sqlx::Error> for Error {
+    fn from(error: sqlx::Error) -> Self {
+        warn!(%error, "the database failed");
+        Self::internal()
+    }
+}
+
+impl From<idempotency::Error> for Error {
+    fn from(error: idempotency::Error) -> Self {
+        let (kind, message) = ("idempotency_error", error.to_string());
+        match error {
+            idempotency::Error::Database(error) => error.into(),
+            idempotency::Error::Reused => Self { status: StatusCode::BAD_REQUEST, kind, message },
+            _ => Self { status: error.status(), kind, message },
+        }
+    }
+}
+
+impl From<FormRejection> for Error {
+    fn from(rejection: FormRejection) -> Self {
+        Self::invalid(rejection.body_text())
+    }
+}
+
+impl From<QueryRejection> for Error {
+    fn from(rejection: QueryRejection) -> Self {
+        Self::invalid(rejection.body_text())
+    }
+}

@@ -1,0 +1,119 @@
+//! Charges and refunds: payments' part in both sagas.
+//!
+//! A charge is decided once, and the row under its reference is that decision. So a repeat takes no more
+//! money, a late copy of a refused charge stays refused, and a charge that comes after its undo does nothing.
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::routing::put;
+use contracts::commands::{Charge, ChargeOutcome};
+use contracts::events::{PaymentDeclined, PaymentRefunded, PaymentTaken, Purpose};
+use outbox::Outbox;
+use runtime::{Amount, Error, Json, Path, Result, Tx};
+use uuid::Uuid;
+
+use crate::App;
+use crate::wallet::{self, Event};
+
+/// Moves money from the payer's wallet to the payee's royalties, if it is there.
+///
+/// Gives `None` if the reference already names a different charge.
+pub async fn take(
+    tx: &mut Tx,
+    outbox: &Outbox,
+    reference: Uuid,
+    charge: &Charge,
+) -> Result<Option<ChargeOutcome>, outbox::Error> {
+    let Charge { purpose, payer_id: user_id, payee_id: payee, amount } = *charge;
+    // This waits for a repeat or an undo that is running at the same moment.
+    let insert = sqlx::query(
+        "insert into charges (reference, status, purpose, payer_id, payee_id, amount)
+         values ($1, 'taken', $2, $3, $4, $5) on conflict do nothing",
+    );
+    let insert = insert.bind(reference).bind(name_of(purpose)).bind(user_id).bind(payee).bind(amount);
+    if insert.execute(&mut **tx).await?.rows_affected() == 0 {
+        return Ok(earlier_outcome(tx, reference, charge).await?);
+    }
+
+    if wallet::record(tx, user_id, Event::Charged { reference, payee, amount }).await? {
+        outbox.publish(tx, &PaymentTaken { purpose, reference, user_id, amount }).await?;
+        return Ok(Some(ChargeOutcome::Taken));
+    }
+    let decline = sqlx::query("update charges set status = 'declined' where reference = $1");
+    decline.bind(reference).execute(&mut **tx).await?;
+    outbox.publish(tx, &PaymentDeclined { purpose, reference, user_id, amount }).await?;
+    Ok(Some(ChargeOutcome::InsufficientFunds))
+}
+
+/// Gives a charge back if it was taken, and cancels it if it has not come yet. This is never refused.
+pub async fn refund(tx: &mut Tx, outbox: &Outbox, reference: Uuid) -> Result<(), outbox::Error> {
+    let undone: Option<(Option<String>, Option<Uuid>, Option<Uuid>, Option<i64>)> = sqlx::query_as(
+        "insert into charges (reference, status) values ($1, 'cancelled')
+         on conflict (reference) do update set status = 'refunded' where charges.status = 'taken'
+         returning purpose, payer_id, payee_id, amount",
+    )
+    .bind(reference)
+    .fetch_optional(&mut **tx)
+    .await?;
+
+    if let Some((Some(purpose), Some(user_id), Some(payee), Some(amount))) = undone {
+        wallet::record(tx, user_id, Event::Refunded { reference, payee, amount }).await?;
+        let purpose = if purpose == name_of(Purpose::Order) { Purpose::Order } else { Purpose::Subscription };
+        outbox.publish(tx, &PaymentRefunded { purpose, reference, user_id, amount }).await?;
+    }
+    Ok(())
+}
+
+async fn earlier_outcome(
+    tx: &mut Tx,
+    reference: Uuid,
+    charge: &Charge,
+) -> sqlx::Result<Option<ChargeOutcome>> {
+    let status: Option<String> = sqlx::query_scalar(
+        "select status from charges
+         where reference = $1 and (status = 'cancelled' or (payer_id, payee_id, amount) = ($2, $3, $4))",
+    )
+    .bind(reference)
+    .bind(charge.payer_id)
+    .bind(charge.payee_id)
+    .bind(charge.amount)
+    .fetch_optional(&mut **tx)
+    .await?;
+    Ok(status.map(|status| match status.as_str() {
+        "taken" => ChargeOutcome::Taken,
+        "declined" => ChargeOutcome::InsufficientFunds,
+        _ => ChargeOutcome::Cancelled,
+    }))
+}
+
+fn name_of(purpose: Purpose) -> &'static str {
+    match purpose {
+        Purpose::Order => "order",
+        Purpose::Subscription => "subscription",
+    }
+}
+
+/// The two as commands, for an orchestrator.
+pub(crate) fn routes() -> Router<App> {
+    Router::new().route("/charges/{reference}", put(charge_command).delete(refund_command))
+}
+
+async fn charge_command(
+    State(app): State<App>,
+    Path(reference): Path<Uuid>,
+    Json(charge): Json<Charge>,
+) -> Result<Json<ChargeOutcome>> {
+    Amount::try_from(charge.amount).map_err(|why| Error::Invalid(format!("`amount` {why}.")))?;
+    let mut tx = app.db.begin().await?;
+    let outcome = take(&mut tx, &app.outbox, reference, &charge).await?;
+    tx.commit().await?;
+    outcome.map(Json).ok_or_else(|| Error::Conflict("This reference names a different charge.".into()))
+}
+
+async fn refund_command(State(app): State<App>, Path(reference): Path<Uuid>) -> Result<StatusCode> {
+    let mut tx = app.db.begin().await?;
+    refund(&mut tx, &app.outbox, reference).await?;
+    tx.commit().await?;
+    Ok(StatusCode::NO_CONTENT)
+}

@@ -1,0 +1,173 @@
+//! The card provider, which speaks Stripe's PaymentIntents API. This file turns its replies into answers.
+
+use std::time::Duration;
+
+use breaker::{Breaker, State};
+use reqwest::{Client, RequestBuilder, StatusCode, Url, redirect};
+use runtime::{Service, Token, settings};
+use serde::Deserialize;
+use tracing::warn;
+
+use crate::top_ups::TopUp;
+
+/// Under the gateway's timeout, so that the client hears "not known yet" from us and not 504.
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(5);
+/// Under the time for which servers keep an idle connection, so that we never write to one that is closing.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(20);
+/// Pinned, so that a change in the account's settings cannot change the replies.
+const API_VERSION: &str = "2024-06-20";
+const NAME: &str = "card-provider";
+
+/// What the provider's reply means for a top-up.
+#[derive(Clone, Debug)]
+pub enum Answer {
+    /// The card was charged. Holds the provider's id for the payment.
+    Paid(String),
+    /// The card was not charged, and never will be. Holds the reason, for the user.
+    Declined(String),
+    /// Anything may have happened. Ask again in the same way.
+    Unknown,
+    /// Anything may have happened, and the provider would only repeat itself. Search for the payment.
+    LookUp,
+}
+
+#[derive(Clone)]
+pub(crate) struct Provider {
+    http: Client,
+    intents_url: String,
+    key: Token,
+    breaker: Breaker,
+}
+
+impl Provider {
+    pub fn from_env(service: &mut Service) -> anyhow::Result<Self> {
+        let url: Url = settings::required("PYMUSIC_CARD_URL")?;
+        anyhow::ensure!(matches!(url.scheme(), "http" | "https"), "PYMUSIC_CARD_URL must be an HTTP address");
+        let mut http = Client::builder().timeout(TIMEOUT).pool_idle_timeout(IDLE_TIMEOUT);
+        if url.scheme() == "http" {
+            // That is the sandbox, next door. It needs neither the system's proxy nor its certificates.
+            http = http.no_proxy().tls_certs_only([]);
+        }
+        let breaker = Breaker::new(NAME, breaker::Settings::default());
+        let watched = breaker.clone();
+        service.breakers(move || vec![(NAME.to_owned(), watched.state())]);
+        Ok(Self {
+            http: http.redirect(redirect::Policy::none()).build()?,
+            intents_url: format!("{}/v1/payment_intents", url.as_str().trim_end_matches('/')),
+            key: settings::required("PYMUSIC_CARD_KEY")?,
+            breaker,
+        })
+    }
+
+    pub fn is_down(&self) -> bool {
+        self.breaker.state() == State::Open
+    }
+
+    /// Charges the card. The top-up's id is the provider's key, so a repeat only fetches the first result.
+    pub async fn charge(&self, top_up: &TopUp) -> Answer {
+        let id = top_up.id.to_string();
+        let request = self.http.post(&self.intents_url).header("idempotency-key", &id).form(&[
+            ("amount", top_up.amount.to_string().as_str()),
+            ("currency", &top_up.currency.to_lowercase()),
+            ("payment_method", &top_up.payment_method),
+            ("payment_method_types[]", "card"),
+            ("confirm", "true"),
+            ("error_on_requires_action", "true"),
+            ("metadata[top_up]", &id),
+        ]);
+        self.send(request).await.map_or(Answer::Unknown, Reply::answer)
+    }
+
+    /// Searches for the payment, which can never charge. Gives `None` if the provider lists no such payment.
+    pub async fn look_up(&self, top_up: &TopUp) -> Option<Answer> {
+        let query = [("query", format!("metadata['top_up']:'{}'", top_up.id))];
+        let request = self.http.get(format!("{}/search", self.intents_url)).query(&query);
+        match self.send(request).await.and_then(|reply| reply.body) {
+            Some(Body::Found { data }) => data.into_iter().next().map(Intent::answer),
+            _ => Some(Answer::Unknown),
+        }
+    }
+
+    async fn send(&self, request: RequestBuilder) -> Option<Reply> {
+        let exchange = async {
+            let response =
+                request.bearer_auth(self.key.reveal()).header("stripe-version", API_VERSION).send().await?;
+            let says = |name: &str, value: &str| response.headers().get(name).is_some_and(|is| is == value);
+            let is_final = says("stripe-should-retry", "false")
+                || (says("idempotent-replayed", "true") && !says("stripe-should-retry", "true"));
+            let status = response.status();
+            Ok(Reply { status, is_final, body: serde_json::from_slice(&response.bytes().await?).ok() })
+        };
+        let failure = match self.breaker.call(exchange, is_outage).await {
+            Ok(Ok(reply)) if reply.is_about_the_payment() => return Some(reply),
+            Ok(Ok(reply)) => format!("it answered {}", reply.status),
+            Ok(Err(error)) => format!("{:#}", anyhow::Error::new(error)),
+            Err(refused) => refused.to_string(),
+        };
+        warn!("no answer from the card provider: {failure}");
+        None
+    }
+}
+
+/// A decline, or a stored 500, comes from a provider that works.
+fn is_outage(reply: &reqwest::Result<Reply>) -> bool {
+    reply.as_ref().map_or(true, |reply| reply.status.is_server_error() && !reply.is_final)
+}
+
+struct Reply {
+    status: StatusCode,
+    /// Whether a repeat would get this reply again.
+    is_final: bool,
+    body: Option<Body>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Body {
+    Intent(Intent),
+    Found { data: Vec<Intent> },
+    Failed { error: Failure },
+}
+
+#[derive(Deserialize)]
+struct Intent {
+    id: String,
+    status: String,
+}
+
+#[derive(Deserialize)]
+struct Failure {
+    #[serde(rename = "type")]
+    kind: String,
+    message: String,
+}
+
+impl Reply {
+    /// A wrong key or a rate limit says nothing of what an earlier call did.
+    fn is_about_the_payment(&self) -> bool {
+        matches!(self.status.as_u16(), 200 | 400 | 402) || (self.status.is_server_error() && self.is_final)
+    }
+
+    fn answer(self) -> Answer {
+        match self.body {
+            _ if self.status.is_server_error() => Answer::LookUp,
+            Some(Body::Intent(intent)) => intent.answer(),
+            Some(Body::Failed { error }) => match error.kind.as_str() {
+                "card_error" | "invalid_request_error" => Answer::Declined(error.message),
+                _ => Answer::LookUp,
+            },
+            _ => Answer::Unknown,
+        }
+    }
+}
+
+impl Intent {
+    fn answer(self) -> Answer {
+        match self.status.as_str() {
+            "succeeded" => Answer::Paid(self.id),
+            "requires_payment_method" | "canceled" => Answer::Declined("The card was declined.".into()),
+            // Still open, as with `processing`. A repeat would show it so for ever.
+            _ => Answer::LookUp,
+        }
+    }
+}

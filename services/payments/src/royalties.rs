@@ -1,0 +1,118 @@
+//! Royalties: what artists and authors earn from sales and plays.
+//!
+//! They cannot be spent, so their writers check no version and never wait for each other. The price is that
+//! entries commit out of order, and one may land behind a snapshot. So each entry leaves a row in
+//! `royalty_arrivals`, and no snapshot at or after that row's time is trusted until it has been taken again.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use contracts::events::TrackPlayed;
+use events::Envelope;
+use runtime::Tx;
+use sqlx::{PgExecutor, PgPool};
+use uuid::Uuid;
+
+use crate::wallet::SNAPSHOT_EVERY;
+
+/// What the house pays for a play, in minor units.
+pub const PER_PLAY: i64 = 10;
+/// A read adds up the entries of about this long, beyond those since the last snapshot.
+pub(crate) const SNAPSHOT_PAUSE: Duration = Duration::from_secs(2);
+
+/// Pays for a batch of plays with one movement for each payee. The inbox has removed the repeats.
+pub async fn pay_for_plays(tx: &mut Tx, _: &(), plays: &[Envelope<TrackPlayed>]) -> anyhow::Result<()> {
+    let mut earned = HashMap::<Uuid, i64>::new();
+    for play in plays {
+        *earned.entry(play.data.payee_id).or_default() += PER_PLAY;
+    }
+    let (payees, amounts): (Vec<Uuid>, Vec<i64>) = earned.into_iter().unzip();
+    let movements: Vec<Uuid> = payees.iter().map(|_| Uuid::now_v7()).collect();
+    sqlx::query(
+        "insert into entries (movement, kind, account, owner, amount, at)
+         select movement, 'plays', side.account, side.owner, side.amount, statement_timestamp()
+         from unnest($1::uuid[], $2::uuid[], $3::bigint[]) as earned (movement, payee, amount),
+              lateral (values ('royalties', payee, amount), ('house', null, -amount))
+                  as side (account, owner, amount)",
+    )
+    .bind(movements)
+    .bind(payees)
+    .bind(amounts)
+    .execute(&mut **tx)
+    .await?;
+    Ok(())
+}
+
+/// What `owner` had earned by `time`.
+pub async fn balance(db: impl PgExecutor<'_>, owner: Uuid, time: DateTime<Utc>) -> sqlx::Result<i64> {
+    sqlx::query_scalar(
+        "with snapshot as (
+             select balance, at from royalty_snapshots
+             where owner = $1 and at <= $2
+               and at < coalesce((select min(at) from royalty_arrivals where owner = $1), 'infinity')
+             order by at desc limit 1
+         )
+         select coalesce((select balance from snapshot), 0) + coalesce(sum(amount), 0)::bigint
+         from entries
+         where owner = $1 and account = 'royalties'
+           and at > coalesce((select at from snapshot), '-infinity') and at <= $2",
+    )
+    .bind(owner)
+    .bind(time)
+    .fetch_one(db)
+    .await
+}
+
+/// Drops the snapshots that new entries have landed behind, and takes new ones up to the present.
+pub async fn take_snapshots(db: PgPool) -> sqlx::Result<()> {
+    let mut tx = db.begin().await?;
+    // One replica at a time: another could build on a snapshot that this one is dropping.
+    let lock =
+        sqlx::query_scalar("select pg_try_advisory_xact_lock('royalty_snapshots'::regclass::oid::bigint)");
+    let ours: bool = lock.fetch_one(&mut *tx).await?;
+    if ours {
+        let owners = drop_stale_snapshots(&mut tx).await?;
+        extend_snapshots(&mut tx, &owners).await?;
+    }
+    tx.commit().await
+}
+
+async fn drop_stale_snapshots(tx: &mut Tx) -> sqlx::Result<Vec<Uuid>> {
+    sqlx::query_scalar(
+        "with arrived as (delete from royalty_arrivals returning owner, at),
+         earliest as (select owner, min(at) as at from arrived group by owner),
+         stale as (
+             delete from royalty_snapshots as snapshot using earliest
+             where snapshot.owner = earliest.owner and snapshot.at >= earliest.at
+         )
+         select owner from earliest",
+    )
+    .fetch_all(&mut **tx)
+    .await
+}
+
+async fn extend_snapshots(tx: &mut Tx, owners: &[Uuid]) -> sqlx::Result<()> {
+    // The running sum takes in all entries of one instant together, as a snapshot of that instant must.
+    sqlx::query(
+        "insert into royalty_snapshots (owner, at, balance)
+         select payee, since.at, coalesce(last.balance, 0) + since.total
+         from unnest($1::uuid[]) as payee
+         left join lateral (
+             select balance, at from royalty_snapshots where owner = payee order by at desc limit 1
+         ) as last on true
+         cross join lateral (
+             select at, sum(amount) over by_time as total, row_number() over by_time as number
+             from entries
+             where owner = payee and account = 'royalties' and at > coalesce(last.at, '-infinity')
+             window by_time as (order by at)
+         ) as since
+         where since.number % $2 = 0
+         on conflict do nothing",
+    )
+    .bind(owners)
+    .bind(SNAPSHOT_EVERY)
+    .execute(&mut **tx)
+    .await?;
+    Ok(())
+}

@@ -1,0 +1,149 @@
+//! Top-ups: money from a card into a wallet.
+//!
+//! The card is charged in another company's database, which no transaction of ours can reach. So the
+//! intent is committed first, and `settlement.rs` sees it to its end, whatever happens to this request.
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use chrono::{DateTime, Utc};
+use events::Cause;
+use idempotency::{Key, Reply};
+use runtime::{Amount, Error, IdempotencyKey, Json, Path, Result, Tx, User};
+use serde::{Deserialize, Serialize};
+use sqlx::{FromRow, PgExecutor, types};
+use utoipa::ToSchema;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+use uuid::Uuid;
+
+use crate::{App, settlement};
+
+/// The longest id that the provider gives.
+const MAX_PAYMENT_METHOD: usize = 255;
+
+pub(crate) fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new().routes(routes!(top_up)).routes(routes!(get_top_up))
+}
+
+#[derive(Serialize, FromRow, ToSchema)]
+pub struct TopUp {
+    pub id: Uuid,
+    pub amount: i64,
+    #[schema(example = "RUB")]
+    pub currency: String,
+    #[schema(inline)]
+    pub status: Status,
+    /// Why it was declined.
+    pub reason: Option<String>,
+    pub created_at: DateTime<Utc>,
+    #[serde(skip)]
+    pub(crate) user_id: Uuid,
+    #[serde(skip)]
+    pub(crate) payment_method: String,
+    #[serde(skip)]
+    pub(crate) idempotency_key: String,
+    #[serde(skip)]
+    #[sqlx(json)]
+    pub(crate) cause: Cause,
+    #[serde(skip)]
+    pub(crate) look_up: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, ToSchema, sqlx::Type)]
+#[serde(rename_all = "lowercase")]
+#[sqlx(type_name = "text", rename_all = "lowercase")]
+pub enum Status {
+    /// The card may or may not have been charged.
+    Pending,
+    Succeeded,
+    Declined,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct NewTopUp {
+    pub amount: Amount,
+    /// The provider's name for a card. The sandbox knows `pm_card_visa` and `pm_card_chargeDeclined`.
+    #[schema(example = "pm_card_visa")]
+    pub payment_method: String,
+}
+
+/// Add money to your wallet from a card.
+#[utoipa::path(
+    post, path = "/top-ups", params(IdempotencyKey),
+    responses(
+        (status = 201, body = TopUp, description = "The money is in the wallet."),
+        (status = 202, body = TopUp, description = "The outcome is not known yet. Ask again with the same key."),
+        (status = 402, description = "The card was declined."),
+    )
+)]
+async fn top_up(
+    State(app): State<App>,
+    user: User,
+    IdempotencyKey(key): IdempotencyKey,
+    Json(new): Json<NewTopUp>,
+) -> Result<Reply> {
+    check_payment_method(&new.payment_method)?;
+    let mut tx = app.db.begin().await?;
+    if let Some(first) = key.claim(&mut tx, user.id, &("POST /top-ups", &new)).await? {
+        return Ok(first);
+    }
+    let top_up = intend(&mut tx, user.id, &key, &new, app.currency.code()).await?;
+    tx.commit().await?;
+    settlement::attempt(&app, &top_up).await
+}
+
+/// Stores a pending top-up under a claimed key. The request has it to itself for one lease.
+pub async fn intend(tx: &mut Tx, user_id: Uuid, key: &Key, new: &NewTopUp, currency: &str) -> Result<TopUp> {
+    let top_up: TopUp = sqlx::query_as(
+        "insert into top_ups (id, user_id, amount, currency, payment_method, idempotency_key, cause, next_try_at)
+         values ($1, $2, $3, $4, $5, $6, $7, now() + $8) returning *",
+    )
+    .bind(Uuid::now_v7())
+    .bind(user_id)
+    .bind(new.amount)
+    .bind(currency)
+    .bind(&new.payment_method)
+    .bind(key.as_str())
+    .bind(types::Json(Cause::current()))
+    .bind(settlement::LEASE)
+    .fetch_one(&mut **tx)
+    .await?;
+    key.store_provisional(tx, user_id, top_up.reply().await?, settlement::LEASE).await?;
+    Ok(top_up)
+}
+
+/// Read one of your top-ups.
+#[utoipa::path(get, path = "/top-ups/{id}", responses((status = 200, body = TopUp)))]
+async fn get_top_up(State(app): State<App>, user: User, Path(id): Path<Uuid>) -> Result<Json<TopUp>> {
+    Ok(Json(find(&app.db, user.id, id).await?))
+}
+
+pub(crate) async fn find(db: impl PgExecutor<'_>, user_id: Uuid, id: Uuid) -> Result<TopUp> {
+    let top_up =
+        sqlx::query_as("select * from top_ups where id = $1 and user_id = $2").bind(id).bind(user_id);
+    top_up.fetch_optional(db).await?.ok_or(Error::NotFound("top-up"))
+}
+
+/// Keeps a card's number, sent here by mistake, out of the database. The message does not repeat it either.
+fn check_payment_method(id: &str) -> Result<()> {
+    let plain = id.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    if !(id.starts_with("pm_") && plain && id.len() <= MAX_PAYMENT_METHOD) {
+        return Err(Error::Invalid("`payment_method` must be a provider's id, such as pm_card_visa.".into()));
+    }
+    Ok(())
+}
+
+impl TopUp {
+    /// The answer to the request that made it, as things stand.
+    pub(crate) async fn reply(&self) -> Result<Reply> {
+        let reply = match self.status {
+            Status::Pending => Reply::json(StatusCode::ACCEPTED, self),
+            Status::Succeeded => Reply::json(StatusCode::CREATED, self),
+            Status::Declined => {
+                let reason = self.reason.clone().unwrap_or_default();
+                Reply::capture(Error::Refused(StatusCode::PAYMENT_REQUIRED, reason)).await
+            }
+        };
+        Ok(reply?.location(format!("/payments-svc/top-ups/{}", self.id)))
+    }
+}

@@ -1,0 +1,133 @@
+//! The event-sourced wallet. No row holds its balance: that is what its events add up to.
+
+use chrono::{DateTime, Utc};
+use runtime::Tx;
+use sqlx::{FromRow, PgExecutor};
+use uuid::Uuid;
+
+/// A read folds fewer events than this, however long the stream is.
+pub const SNAPSHOT_EVERY: i64 = 16;
+
+/// A wallet after some number of its events.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Wallet {
+    pub balance: i64,
+    /// How many events that is.
+    pub version: i64,
+    changed_at: DateTime<Utc>,
+}
+
+/// A domain event. These are private to payments, so they can change without a word to any other service.
+#[derive(Clone, Copy, Debug)]
+pub enum Event {
+    ToppedUp { top_up: Uuid, amount: i64 },
+    Charged { reference: Uuid, payee: Uuid, amount: i64 },
+    Refunded { reference: Uuid, payee: Uuid, amount: i64 },
+}
+
+/// Records an event, unless it would take the wallet below zero. Says whether it did.
+pub async fn record(tx: &mut Tx, owner: Uuid, event: Event) -> sqlx::Result<bool> {
+    let movement = Movement::of(event);
+    // The loop ends, because each lost round means that another writer has finished.
+    loop {
+        let wallet = load(&mut **tx, owner, DateTime::<Utc>::MAX_UTC).await?;
+        if wallet.balance + movement.change < 0 {
+            return Ok(false);
+        }
+        if append(tx, owner, wallet, &movement).await? {
+            return Ok(true);
+        }
+    }
+}
+
+/// The wallet as it was at `time`: the last snapshot before then, and the events since.
+pub async fn load(db: impl PgExecutor<'_>, owner: Uuid, time: DateTime<Utc>) -> sqlx::Result<Wallet> {
+    // A snapshot reads as one event that brings its balance forward.
+    let events: Vec<Stored> = sqlx::query_as(
+        "with snapshot as (
+             select version, balance, at from wallet_snapshots
+             where owner = $1 and at <= $2 order by at desc limit 1
+         )
+         select version, balance as amount, at from snapshot
+         union all
+         select version, amount, at from entries
+         where owner = $1 and account = 'wallet'
+           and at > coalesce((select at from snapshot), '-infinity') and at <= $2
+         order by at",
+    )
+    .bind(owner)
+    .bind(time)
+    .fetch_all(db)
+    .await?;
+    Ok(events.into_iter().fold(Wallet::default(), Wallet::apply))
+}
+
+#[derive(FromRow)]
+struct Stored {
+    version: i64,
+    amount: i64,
+    at: DateTime<Utc>,
+}
+
+impl Wallet {
+    fn apply(self, event: Stored) -> Self {
+        Self { balance: self.balance + event.amount, version: event.version, changed_at: event.at }
+    }
+}
+
+/// An event as the books see it: what the wallet gains, another account loses.
+struct Movement {
+    kind: &'static str,
+    reference: Uuid,
+    change: i64,
+    other_account: &'static str,
+    other_owner: Option<Uuid>,
+}
+
+impl Movement {
+    fn of(event: Event) -> Self {
+        let (kind, reference, change, other_account, other_owner) = match event {
+            Event::ToppedUp { top_up, amount } => ("top_up", top_up, amount, "provider", None),
+            Event::Charged { reference, payee, amount } => {
+                ("charge", reference, -amount, "royalties", Some(payee))
+            }
+            Event::Refunded { reference, payee, amount } => {
+                ("refund", reference, amount, "royalties", Some(payee))
+            }
+        };
+        Self { kind, reference, change, other_account, other_owner }
+    }
+}
+
+/// Writes both sides of a movement, but only if nobody has appended to the stream since `seen` was read.
+async fn append(tx: &mut Tx, owner: Uuid, seen: Wallet, movement: &Movement) -> sqlx::Result<bool> {
+    // Time rises with the version even if the clock steps back, so a point in time is a point in the stream.
+    sqlx::query_scalar(
+        "with ours as (
+             insert into entries (movement, kind, reference, account, owner, version, amount, at)
+             values ($1, $2, $3, 'wallet', $4, $5, $6, greatest(clock_timestamp(), $7 + interval '1 microsecond'))
+             on conflict (owner, version) where version is not null do nothing
+             returning *
+         ), theirs as (
+             insert into entries (movement, kind, reference, account, owner, amount, at)
+             select movement, kind, reference, $8, $9, -amount, at from ours
+         ), snapshot as (
+             insert into wallet_snapshots (owner, at, version, balance)
+             select owner, at, version, $10 + amount from ours where version % $11 = 0
+         )
+         select exists (select from ours)",
+    )
+    .bind(Uuid::now_v7())
+    .bind(movement.kind)
+    .bind(movement.reference)
+    .bind(owner)
+    .bind(seen.version + 1)
+    .bind(movement.change)
+    .bind(seen.changed_at)
+    .bind(movement.other_account)
+    .bind(movement.other_owner)
+    .bind(seen.balance)
+    .bind(SNAPSHOT_EVERY)
+    .fetch_one(&mut **tx)
+    .await
+}
