@@ -63,12 +63,13 @@ async fn a_database_crash_under_load_loses_nothing(reading: Reading) {
 
 async fn an_event_that_kafka_refuses_is_not_overtaken(reading: Reading) {
     let rig = Rig::new().await;
-    limit_records(&rig, "2000").await;
+    limit_records(&rig, "100000").await;
     let _relay = rig.start(reading).await;
     let term = rig.leader_after(0).await;
     let mut tx = rig.db.pool.begin().await.unwrap();
     let mut events = step(&mut tx, "a", 20).await.unwrap();
-    // So large that it fills a request, and the small ones follow in the next.
+    // The first is so large that none of the others fits beside it, and they follow in a second request.
+    events.iter_mut().for_each(|event| event.padding = "x".repeat(3000));
     let noise = std::iter::repeat_with(fastrand::alphanumeric).take(outbox::MAX_EVENT_BYTES - 1000);
     events[0].padding = noise.collect();
     rig.outbox.publish_all(&mut tx, &events).await.unwrap();
