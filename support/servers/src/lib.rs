@@ -5,7 +5,7 @@ mod lifeline;
 mod postgres;
 mod process;
 
-pub use kafka::{Broker, Kafka};
+pub use kafka::{Broker, Kafka, jars, java};
 pub use lifeline::Lifeline;
 pub use postgres::Postgres;
 pub use process::{Process, Signals};

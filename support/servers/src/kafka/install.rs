@@ -38,10 +38,15 @@ pub async fn libraries() -> Result<PathBuf> {
         ensure!(libraries.is_dir(), "KAFKA_HOME is set, but {} is not a folder", libraries.display());
         return Ok(std::path::absolute(libraries)?);
     }
+    let fetched = jars(&format!("kafka-{VERSION}"), include_str!("pom.xml")).await;
+    fetched.context("cannot get Apache Kafka; KAFKA_HOME can name an unpacked Kafka 4 instead")
+}
 
+/// A folder in the user's cache with all that `pom` depends on. The pom may use `${kafka.version}`.
+pub async fn jars(name: &str, pom: &str) -> Result<PathBuf> {
     let cache = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|cache| cache.is_absolute());
     let cache = cache.or_else(|| Some(env::home_dir()?.join(".cache"))).context("HOME is not set")?;
-    let home = cache.join(format!("pymusic/kafka-{VERSION}"));
+    let home = cache.join("pymusic").join(name);
     let libraries = home.join("libs");
     if !libraries.exists() {
         fs::create_dir_all(&home).with_context(|| format!("cannot create {}", home.display()))?;
@@ -49,26 +54,32 @@ pub async fn libraries() -> Result<PathBuf> {
         let _lock = tokio::task::spawn_blocking(move || lock.lock().map(|()| lock)).await??;
         // Another process may have fetched them while this one waited.
         if !libraries.exists() {
-            fetch(&home).await?;
+            fetch(name, pom, &home).await?;
         }
     }
     Ok(libraries)
 }
 
 /// Maven does the fetching, so the user's mirrors and proxies apply. `libs` appears only when it is whole.
-async fn fetch(home: &Path) -> Result<()> {
-    eprintln!("Fetching Apache Kafka {VERSION} with Maven, once, into {}", home.display());
+async fn fetch(name: &str, pom: &str, home: &Path) -> Result<()> {
+    eprintln!("Fetching {name} with Maven, once, into {}", home.display());
     let _ = fs::remove_dir_all(home.join("draft"));
-    fs::write(home.join("pom.xml"), include_str!("pom.xml"))?;
+    fs::write(home.join("pom.xml"), pom)?;
     let mut maven = tokio::process::Command::new("mvn")
-        .args(["--batch-mode", "--strict-checksums", COPY_JARS, "-DincludeScope=runtime", "-DoutputDirectory=draft"])
+        .args([
+            "--batch-mode",
+            "--strict-checksums",
+            COPY_JARS,
+            "-DincludeScope=runtime",
+            "-DoutputDirectory=draft",
+        ])
         .arg(format!("-Dkafka.version={VERSION}"))
         .current_dir(home)
         .stdin(Stdio::null())
         .stdout(Stdio::piped())
         .kill_on_drop(true)
         .spawn()
-        .context("Maven is needed to fetch Kafka: run `apt install maven` or `brew install maven`, or set KAFKA_HOME")?;
+        .context("Maven is needed: run `apt install maven` or `brew install maven`")?;
 
     let progress = ProgressBar::new_spinner();
     progress.enable_steady_tick(Duration::from_millis(100));
@@ -86,7 +97,7 @@ async fn fetch(home: &Path) -> Result<()> {
     progress.finish_and_clear();
     ensure!(
         maven.wait().await?.success(),
-        "Maven could not fetch Kafka. Check the network, or set KAFKA_HOME to an unpacked Kafka 4.\n{}",
+        "Maven could not fetch {name}. Check the network.\n{}",
         first_error.unwrap_or_default()
     );
     Ok(fs::rename(home.join("draft"), home.join("libs"))?)

@@ -11,6 +11,7 @@ use anyhow::Result;
 use tokio::net::TcpStream;
 
 use crate::{Process, Signals};
+pub use install::{jars, java};
 
 /// Nodes refuse a peer with another id. Ours meet no strangers, so one id serves every cluster.
 const CLUSTER_ID: &str = "cHltdXNpYy1sb2NhbC1rYQ";
