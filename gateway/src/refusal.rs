@@ -58,7 +58,9 @@ impl Refusal {
             }
         };
         let mut response = server::problem::response(status, &self.to_string());
-        response.headers_mut().extend(header);
+        if let Some((name, value)) = header {
+            response.headers_mut().insert(name, value);
+        }
         response
     }
 }
