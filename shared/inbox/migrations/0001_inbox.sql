@@ -31,7 +31,7 @@ create view inbox_lines as select * from inbox where state in ('parked', 'dead')
 create sequence inbox_place owned by inbox.place;
 
 create index inbox_by_key on inbox (consumer, topic, partition, key, place) where state in ('parked', 'dead');
-create index inbox_retries on inbox (consumer, retry_at) where retry_at is not null;
+create index inbox_retries on inbox (consumer, topic, partition, retry_at) where retry_at is not null;
 create index inbox_dead on inbox (id) where state = 'dead';
 create index inbox_by_age on inbox using brin (changed_at);
 

@@ -35,7 +35,7 @@ impl<S: Send + Sync + 'static> Inbox<S> {
     ) -> Result<bool> {
         let mut outage = false;
         let mut batches = vec![records];
-        while let Some(batch) = batches.pop() {
+        while let Some(batch @ [_, ..]) = batches.pop() {
             let Err(error) = guarded(self.attempt(partition, batch, origin)).await else { continue };
             let [record] = batch else {
                 // Halving finds the event at fault in a few steps, and keeps the others in batches.

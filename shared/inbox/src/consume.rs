@@ -65,9 +65,7 @@ impl<S: Send + Sync + 'static> Inbox<S> {
 
             // A type that nobody here handles is meant for other consumers.
             records.retain(|record| !matches!(self.route_of(&partition, record), Ok(None)));
-            while !records.is_empty()
-                && let Err(error) = self.settle(&partition, &records, Origin::Kafka).await
-            {
+            while let Err(error) = self.settle(&partition, &records, Origin::Kafka).await {
                 warn!(consumer = self.name, ?partition, "waiting for the database: {error:#}");
                 if stop.run_until_cancelled(sleep(OUTAGE_PAUSE)).await.is_none() {
                     return;

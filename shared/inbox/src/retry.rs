@@ -1,9 +1,12 @@
 //! Tries parked events again when they are due. Any replica may, whichever partitions it reads.
 
+use std::collections::HashSet;
+use std::pin::pin;
 use std::time::Duration;
 
 use anyhow::Result;
-use futures::future::join_all;
+use futures::StreamExt;
+use futures::stream::{self, FuturesUnordered};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
@@ -18,61 +21,84 @@ const POLL: Duration = Duration::from_secs(1);
 /// Keeps a first delay of zero from making the poll a busy loop.
 const SHORTEST_POLL: Duration = Duration::from_millis(10);
 
-/// Events taken from one line at a time. A record can be a megabyte, so this bounds memory.
-const LINE_BATCH: i64 = 50;
-
-/// Due events looked up at a time, over all partitions.
-const ROUND: i64 = 500;
+/// Due events looked up at a time, and events taken from one line at a time.
+/// A record can be a megabyte, so this bounds memory.
+const BATCH: i64 = 50;
 
 #[derive(sqlx::FromRow)]
 struct Due {
-    #[sqlx(flatten)]
-    partition: Partition,
     source: String,
     event_id: String,
 }
 
 impl<S: Send + Sync + 'static> Inbox<S> {
+    /// Each partition is retried on its own, so that an outage which one meets holds up no other.
     pub(crate) async fn keep_retrying(&self, stop: &CancellationToken) {
-        let poll = self.retry_delays.first().map_or(POLL, |first| *first).clamp(SHORTEST_POLL, POLL);
-        while !stop.is_cancelled() {
-            match self.retry_round(stop).await {
-                Ok(true) => continue,
-                Ok(false) => {}
-                Err(error) => warn!(consumer = self.name, "cannot retry parked events: {error:#}"),
+        let mut polls = pin!(stream::repeat(self).then(Self::wait_for_due_partitions));
+        let (mut retrying, mut busy) = (FuturesUnordered::new(), HashSet::new());
+        loop {
+            tokio::select! {
+                Some(due) = polls.next() => {
+                    for partition in due {
+                        if busy.insert(partition.clone()) {
+                            retrying.push(self.retry(partition, stop));
+                        }
+                    }
+                }
+                Some(partition) = retrying.next() => drop(busy.remove(&partition)),
+                () = stop.cancelled() => break,
             }
-            stop.run_until_cancelled(sleep(poll)).await;
         }
+        while retrying.next().await.is_some() {}
     }
 
-    /// Retries what is due, the partitions side by side. Returns whether to go on without a pause.
-    async fn retry_round(&self, stop: &CancellationToken) -> Result<bool> {
+    async fn wait_for_due_partitions(&self) -> Vec<Partition> {
+        sleep(self.retry_delays.first().map_or(POLL, |first| *first).clamp(SHORTEST_POLL, POLL)).await;
         let due = sqlx::query_as(
-            "select topic, partition, source, event_id
-             from (select * from inbox where consumer = $1 and retry_at <= now() order by retry_at limit $2) due
-             order by topic, partition, retry_at",
-        )
-        .bind(&self.name)
-        .bind(ROUND);
-        let due: Vec<Due> = guarded(async { Ok(due.fetch_all(&self.pool).await?) }).await?;
-
-        let partitions: Vec<_> = due
-            .chunk_by(|a, b| a.partition == b.partition)
-            .map(|due| self.retry_partition(due, stop))
-            .collect();
-        let outages: Vec<bool> = join_all(partitions).await.into_iter().collect::<Result<_>>()?;
-        Ok(!due.is_empty() && !outages.contains(&true))
+            "select distinct topic, partition from inbox where consumer = $1 and retry_at <= now()",
+        );
+        let due = guarded(async { Ok(due.bind(&self.name).fetch_all(&self.pool).await?) }).await;
+        due.inspect_err(|error| warn!(consumer = self.name, "cannot look for parked events: {error:#}"))
+            .unwrap_or_default()
     }
 
-    /// Returns whether it met an outage. It ends there, since the rest would only meet it too.
-    async fn retry_partition(&self, due: &[Due], stop: &CancellationToken) -> Result<bool> {
-        for first in due.iter().take_while(|_| !stop.is_cancelled()) {
-            let line = guarded(self.line_from(first)).await?;
-            if !line.is_empty() && self.settle(&first.partition, &line, Origin::Parked).await? {
-                return Ok(true);
+    async fn retry(&self, partition: Partition, stop: &CancellationToken) -> Partition {
+        if let Err(error) = self.retry_all_due(&partition, stop).await {
+            warn!(consumer = self.name, ?partition, "cannot retry parked events: {error:#}");
+        }
+        partition
+    }
+
+    /// It ends at an outage, since the rest would only meet it too.
+    async fn retry_all_due(&self, partition: &Partition, stop: &CancellationToken) -> Result<()> {
+        loop {
+            let due = guarded(self.due_in(partition)).await?;
+            for first in &due {
+                let line = guarded(self.line_from(first)).await?;
+                if stop.is_cancelled() || self.settle(partition, &line, Origin::Parked).await? {
+                    return Ok(());
+                }
+            }
+            if due.is_empty() {
+                return Ok(());
             }
         }
-        Ok(false)
+    }
+
+    async fn due_in(&self, partition: &Partition) -> Result<Vec<Due>> {
+        let _connection = self.connections.acquire().await?;
+        let due = sqlx::query_as(
+            "select source, event_id from inbox
+             where (consumer, topic, partition) = ($1, $2, $3) and retry_at <= now()
+             order by retry_at limit $4",
+        );
+        Ok(due
+            .bind(&self.name)
+            .bind(&partition.topic)
+            .bind(partition.number)
+            .bind(BATCH)
+            .fetch_all(&self.pool)
+            .await?)
     }
 
     /// An event that is due. Unless it has failed before, those in line behind it come too.
@@ -94,7 +120,7 @@ impl<S: Send + Sync + 'static> Inbox<S> {
         .bind(&first.event_id)
         .bind(&self.name)
         .bind(&first.source)
-        .bind(LINE_BATCH - 1)
+        .bind(BATCH - 1)
         .fetch_all(&self.pool)
         .await?;
         for record in &mut line {

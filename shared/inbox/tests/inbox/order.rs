@@ -65,3 +65,20 @@ async fn an_outage_of_a_called_service_uses_up_no_tries_and_holds_up_no_other_ke
     world.script.mend("a1");
     world.effects_become(&["b1", "a1", "a2"]).await;
 }
+
+#[tokio::test]
+async fn many_events_that_wait_out_an_outage_delay_no_retry_on_another_partition() {
+    let world = world!("crowded", partitions: 2);
+    let _replica = Replica::start(world.inbox());
+    let park_many = sqlx::query(
+        "insert into inbox (consumer, source, event_id, state, topic, partition, kafka_offset, payload, tries, retry_at)
+         select 'crowded', '/tests', number, 'parked', 'crowded', 1, number, $1, 0, '2000-01-01'
+         from generate_series(1, 5000) as number",
+    );
+    world.script.set("a1", Trouble::MeetsOutage);
+    park_many.bind(world.envelope("a1").to_string().as_bytes()).execute(&world.db.pool).await.unwrap();
+
+    world.script.set("b1", Trouble::Fails);
+    world.publish(&["b1"]).await;
+    assert_eq!(world.dead_letters(1).await[0].event_id, "b1");
+}
