@@ -9,6 +9,7 @@ mod transport;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use chrono::{DateTime, Utc};
 use events::Cause;
 use futures::future::join_all;
 use lettre::message::Mailbox;
@@ -30,6 +31,9 @@ const LEASE: Duration = SEND_TIMEOUT.saturating_add(Duration::from_secs(5));
 const SHORT_WAIT: Duration = Duration::from_secs(2);
 /// The wait after a refusal starts at a second, and doubles up to this.
 const LONGEST_WAIT: Duration = Duration::from_secs(300);
+/// An address that is long overdue is looked for less often: after ten minutes, every twelve seconds.
+const LOOKS_PER_WAIT: u32 = 50;
+const NO_ADDRESS: &str = "the address has not arrived yet";
 /// Over three days of refusals, about what mail servers allow each other.
 const MAX_TRIES: i32 = 1000;
 
@@ -60,6 +64,7 @@ impl Mailer {
 struct Mail {
     id: Uuid,
     text: String,
+    created_at: DateTime<Utc>,
     /// Topics are not in order with each other, so the user may not be known yet.
     email: Option<String>,
     name: Option<String>,
@@ -80,7 +85,7 @@ async fn send_some(db: &PgPool, mailer: &Mailer) -> Result<bool> {
                  select id from mails where send_at <= now() order by bulk, send_at limit $1 for update skip locked))
              returning id, tries, cause
          )
-         select leased.*, text, email, name
+         select leased.*, text, created_at, email, name
          from leased join notifications using (id) left join users on users.id = user_id",
     )
     .bind(AT_ONCE)
@@ -97,7 +102,9 @@ async fn send_some(db: &PgPool, mailer: &Mailer) -> Result<bool> {
 /// Tries one mail, and records the outcome. It fails if the server is down, which makes the worker pause.
 async fn send(db: &PgPool, mailer: &Mailer, mail: &Mail) -> Result<()> {
     let Some(address) = &mail.email else {
-        return postpone(db, mail.id, mail.tries, Some(SHORT_WAIT), "the address has not arrived yet").await;
+        let waited = (Utc::now() - mail.created_at).to_std().unwrap_or_default();
+        let wait = (waited / LOOKS_PER_WAIT).clamp(SHORT_WAIT, LONGEST_WAIT);
+        return postpone(db, mail.id, mail.tries, Some(wait), NO_ADDRESS).await;
     };
     let outcome = match message::compose(mailer, mail, address) {
         Ok(message) => mailer.transport.send(mail.id, message).await,
@@ -136,8 +143,19 @@ async fn postpone(db: &PgPool, id: Uuid, tries: i32, wait: Option<Duration>, rea
     Ok(())
 }
 
+/// Mail that lacks its address is counted apart, since nothing in this service can move it.
 pub async fn figures(db: PgPool) -> Result<Vec<(&'static str, f64)>> {
-    let (all, pending): (i64, i64) =
-        sqlx::query_as("select count(*), count(send_at) from mails").fetch_one(&db).await?;
-    Ok(vec![("mails_unsent", pending as f64), ("mails_failed", (all - pending) as f64)])
+    let (all, pending, without_address): (i64, i64, i64) = sqlx::query_as(
+        "select count(*), count(send_at), count(*) filter (where last_error = $1 and not exists (
+                    select from notifications join users on users.id = user_id where notifications.id = mails.id))
+         from mails",
+    )
+    .bind(NO_ADDRESS)
+    .fetch_one(&db)
+    .await?;
+    Ok(vec![
+        ("mails_unsent", (pending - without_address) as f64),
+        ("mails_without_address", without_address as f64),
+        ("mails_failed", (all - pending) as f64),
+    ])
 }

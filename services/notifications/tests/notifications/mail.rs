@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use events::Envelope;
+use testkit::eventually;
 use uuid::Uuid;
 
 use crate::smtp::Answer::{Refuse, Stall};
@@ -100,7 +101,8 @@ async fn a_mail_waits_for_its_address_and_an_older_address_never_replaces_a_newe
     let ada = User::new();
     replica.follow(&ada, show).await;
     world.publish(show, "Pilot").await;
-    world.count_becomes("select count(*) from mails where last_error like '%has not arrived%'", 1).await;
+    eventually(|| replica.figures(), |now| now["mails_without_address"] == 1.0 && now["mails_unsent"] == 0.0)
+        .await;
 
     world.announce(&ada, "Ada", 2).await;
     world.announce(&User { id: ada.id, address: "old@listeners.test".into() }, "Ada", 1).await;

@@ -74,7 +74,7 @@ impl World {
         let http = Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
         let health = format!("http://{internal}/health");
         process.wait_until(|| async { http.get(&health).send().await.is_ok() }).await.unwrap();
-        Replica { process, http, public, _scratch: scratch }
+        Replica { process, http, public, internal, _scratch: scratch }
     }
 
     pub async fn send<E: Event>(&self, event: &Envelope<&E>) {
@@ -121,6 +121,7 @@ pub struct Replica {
     process: Process,
     http: Client,
     public: String,
+    internal: String,
     _scratch: Scratch,
 }
 
@@ -137,6 +138,11 @@ impl Replica {
 
     pub async fn follow(&self, user: &User, show: Uuid) {
         assert_eq!(self.call(user, Method::PUT, &format!("/follows/shows/{show}")).await.status(), 204);
+    }
+
+    pub async fn figures(&self) -> serde_json::Value {
+        let status = self.http.get(format!("http://{}/status", self.internal)).bearer_auth(TOKEN);
+        status.send().await.unwrap().json::<serde_json::Value>().await.unwrap()["figures"].take()
     }
 
     pub async fn stop(self) {
