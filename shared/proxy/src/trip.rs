@@ -77,7 +77,7 @@ impl Trip {
         }
     }
 
-    /// Nothing that a client can cause may count, or one client could shut a route for everyone.
+    /// A client's own failures must not count, or one client could shut a route for everyone.
     pub fn is_replicas_fault(&self, error: &Error) -> bool {
         match error {
             Error::Unreachable(_) | Error::TimedOut => true,
