@@ -1,0 +1,47 @@
+//! The write guard: a transaction during which the slice cannot change hands.
+
+use std::time::Duration;
+
+use sqlx::{Postgres, Transaction};
+use tokio::time::{Instant, sleep};
+
+use crate::{Error, Result, Slice};
+
+/// Longer than a hand-over may hold the writes, so that only a crash makes a writer give up.
+const LONGEST_WAIT: Duration = Duration::from_secs(5);
+/// Short beside a hand-over, and long enough that a crowd of waiting writers does not slow it.
+const RETRY: Duration = Duration::from_millis(15);
+
+pub(crate) type Tx = Transaction<'static, Postgres>;
+
+impl Slice {
+    /// Opens a transaction that may write the slice, or fails with [`Error::NotOwner`].
+    ///
+    /// During a hand-over it waits for the outcome.
+    pub async fn begin(&self) -> Result<Tx> {
+        let (tx, owned) = self.hold().await?;
+        if owned { Ok(tx) } else { Err(Error::NotOwner(self.name)) }
+    }
+
+    /// Opens a transaction that may write the copy, unless this side has become the owner.
+    pub(crate) async fn begin_copy(&self) -> Result<Option<Tx>> {
+        let (tx, owned) = self.hold().await?;
+        Ok((!owned).then_some(tx))
+    }
+
+    /// Takes the shared lock, then reads whether this side owns the slice.
+    pub(crate) async fn hold(&self) -> Result<(Tx, bool)> {
+        let deadline = Instant::now() + LONGEST_WAIT;
+        while Instant::now() < deadline {
+            let mut tx = self.db.begin().await?;
+            let guard = sqlx::query_scalar("select handover_guard($1)").bind(self.name);
+            if let Some(owned) = guard.fetch_one(&mut *tx).await? {
+                return Ok((tx, owned));
+            }
+            // Waiting inside the database would fill the pool, and the hand-over needs a connection to end.
+            tx.rollback().await?;
+            sleep(RETRY).await;
+        }
+        Err(Error::Paused(self.name))
+    }
+}

@@ -1,0 +1,116 @@
+//! The client for a side's [routes](crate::Slice::routes), used by the other side and by the coordinator.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use axum::http::StatusCode;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::error::refused;
+use crate::{Error, Result, Status};
+
+/// No call does more than a few pages of work.
+const TIMEOUT: Duration = Duration::from_secs(10);
+
+/// The way to one side. Cheap to clone.
+#[derive(Clone)]
+pub struct Peer {
+    name: &'static str,
+    http: reqwest::Client,
+    replicas: Arc<[String]>,
+    /// Calls stay with one replica until it fails.
+    preferred: Arc<AtomicUsize>,
+}
+
+impl Peer {
+    /// `name` is for messages. `http` sends whatever credentials the side asks for, as default headers.
+    pub fn new(
+        name: &'static str,
+        http: reqwest::Client,
+        replicas: impl IntoIterator<Item: ToString>,
+    ) -> Self {
+        let replicas =
+            replicas.into_iter().map(|url| url.to_string().trim_end_matches('/').to_owned()).collect();
+        Self { name, http, replicas, preferred: Arc::default() }
+    }
+
+    /// The name that it was given.
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// The side's own account of the slice.
+    pub async fn status(&self, slice: &str) -> Result<Status> {
+        self.call(slice, "status", &()).await
+    }
+
+    /// Has a follower fetch all that its owner has committed so far.
+    pub async fn catch_up(&self, slice: &str) -> Result<()> {
+        self.call(slice, "catch-up", &()).await
+    }
+
+    /// Has a follower copy every record again, which mends those that are missing or damaged.
+    pub async fn backfill(&self, slice: &str) -> Result<()> {
+        self.call(slice, "backfill", &()).await
+    }
+
+    /// Has an owner keep the slice for good, and stops the copying. It cannot be undone.
+    pub async fn retire(&self, slice: &str) -> Result<()> {
+        self.call(slice, "retire", &()).await
+    }
+
+    pub(crate) async fn call<T: DeserializeOwned>(
+        &self,
+        slice: &str,
+        action: &str,
+        input: &impl Serialize,
+    ) -> Result<T> {
+        self.call_within(TIMEOUT, slice, action, input).await
+    }
+
+    pub(crate) async fn call_within<T: DeserializeOwned>(
+        &self,
+        timeout: Duration,
+        slice: &str,
+        action: &str,
+        input: &impl Serialize,
+    ) -> Result<T> {
+        let mut reason = "it has no address".to_owned();
+        let first = self.preferred.load(Ordering::Relaxed);
+        for replica in (first..first + self.replicas.len()).map(|turn| turn % self.replicas.len()) {
+            let url = format!("{}/handover/{slice}/{action}", self.replicas[replica]);
+            // Moved on beforehand, so that a frozen replica is passed over even if this call is dropped.
+            self.preferred.store(replica + 1, Ordering::Relaxed);
+            match self.http.post(url).json(input).timeout(timeout).send().await {
+                Ok(reply) => {
+                    self.preferred.store(replica, Ordering::Relaxed);
+                    return self.read(reply).await;
+                }
+                Err(error) if error.is_connect() => reason = "it cannot be reached".to_owned(),
+                // The call may have arrived, so it is not sent to another replica.
+                Err(error) => return Err(self.broken(error)),
+            }
+        }
+        Err(Error::Peer { side: self.name, reason })
+    }
+
+    async fn read<T: DeserializeOwned>(&self, reply: reqwest::Response) -> Result<T> {
+        let status = reply.status();
+        if status.is_success() {
+            return reply.json().await.map_err(|error| self.broken(error));
+        }
+        let reason = reply.text().await.map_err(|error| self.broken(error))?;
+        match status {
+            StatusCode::CONFLICT | StatusCode::MISDIRECTED_REQUEST => refused(reason),
+            _ => Err(Error::Peer { side: self.name, reason: format!("{status}: {reason}") }),
+        }
+    }
+
+    fn broken(&self, error: reqwest::Error) -> Error {
+        let reason =
+            if error.is_timeout() { "it timed out".to_owned() } else { error.without_url().to_string() };
+        Error::Peer { side: self.name, reason }
+    }
+}
