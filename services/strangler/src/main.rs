@@ -1,3 +1,4 @@
-//! Routes between the monolith and the services, and moves slices between them.
-
-fn main() {}
+#[tokio::main]
+async fn main() -> anyhow::Result<()> {
+    strangler::run().await
+}
