@@ -3,6 +3,7 @@
 mod client;
 mod dead_letters;
 mod status;
+mod trace;
 
 use std::path::Path;
 
@@ -16,6 +17,8 @@ pub use client::{Client, Refusal};
 pub enum Command {
     /// Show what runs, the admin's sign-in, lag, dead letters and stuck sagas
     Status(status::Status),
+    /// Show the events that a request caused, and who has handled each
+    Trace(trace::Trace),
     /// List, show, replay and discard the events that a consumer has given up on
     DeadLetters(dead_letters::DeadLetters),
 }
@@ -25,6 +28,7 @@ impl Command {
         let stack = Stack::running(dir)?;
         match self {
             Self::Status(status) => status.run(&stack).await,
+            Self::Trace(trace) => trace.run(&stack).await,
             Self::DeadLetters(letters) => letters.run(&stack).await,
         }
     }

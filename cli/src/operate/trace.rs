@@ -1,0 +1,61 @@
+//! `pymusic trace`: the tree of events that a request caused, and who has handled each.
+
+use anyhow::{Result, ensure};
+use clap::Args;
+use contracts::operations::{self, TracedEvent};
+
+use super::Client;
+use crate::stack::Stack;
+
+#[derive(Args)]
+pub struct Trace {
+    /// The `x-request-id` header of any reply
+    request_id: String,
+}
+
+impl Trace {
+    pub async fn run(self, stack: &Stack) -> Result<()> {
+        let is_plain = |char: char| char.is_ascii_alphanumeric() || "-_.".contains(char);
+        ensure!(self.request_id.chars().all(is_plain), "a request id has only letters, digits and - _ .");
+        let path = format!("/admin/trace/{}", self.request_id);
+        let operations::Trace { events, complete } = Client::admin(stack).await?.get(&path).await?;
+
+        println!("request {}", self.request_id);
+        // An event whose cause is not among the events follows from the request itself.
+        let is_root = |event: &&TracedEvent| !events.iter().any(|other| is_cause_of(other, event));
+        print_branches(&events.iter().filter(is_root).collect::<Vec<_>>(), &events, "");
+        if events.is_empty() {
+            println!("No event of this request is in Kafka. It caused none, or they are still in an outbox.");
+        }
+        if !complete {
+            println!("The topics are too long to read to their end, so later events may be missing.");
+        }
+        Ok(())
+    }
+}
+
+fn print_branches(branches: &[&TracedEvent], all: &[TracedEvent], indent: &str) {
+    for (place, event) in branches.iter().enumerate() {
+        let (fork, trunk) =
+            if place + 1 == branches.len() { ("└─ ", "    ") } else { ("├─ ", "│   ") };
+        println!(
+            "{indent}{fork}{}  from {} at {}",
+            event.event_type,
+            event.source,
+            event.time.format("%T%.3f UTC")
+        );
+        let indent = format!("{indent}{trunk}");
+        for handling in &event.consumers {
+            println!("{indent}· {}: {}", handling.consumer, handling.state);
+        }
+        print_branches(
+            &all.iter().filter(|other| is_cause_of(event, other)).collect::<Vec<_>>(),
+            all,
+            &indent,
+        );
+    }
+}
+
+fn is_cause_of(cause: &TracedEvent, effect: &TracedEvent) -> bool {
+    effect.causation_id.as_ref() == Some(&cause.id)
+}
