@@ -24,7 +24,8 @@ pub enum Error {
     #[error("the event cannot be written as JSON: {0}")]
     Json(#[from] serde_json::Error),
     /// The database failed.
-    #[error(transparent)]
+    // Not transparent: an inbox must find the `sqlx::Error` among the sources to see that this is an outage.
+    #[error("the database failed")]
     Database(#[from] sqlx::Error),
     /// The server does not write the log that change data capture reads.
     #[error("change data capture needs `wal_level = logical` on the PostgreSQL server")]
