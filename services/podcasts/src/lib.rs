@@ -3,8 +3,11 @@
 mod episodes;
 mod latest;
 mod shows;
+mod subscriptions;
 
-use contracts::events::EpisodePublished;
+use contracts::events::{
+    EpisodePublished, SubscriptionActivated, SubscriptionExpired, SubscriptionFailed, SubscriptionRequested,
+};
 use outbox::Outbox;
 use runtime::{PublicUrl, Service};
 use sqlx::PgPool;
@@ -20,13 +23,20 @@ pub async fn run() -> anyhow::Result<()> {
     let mut service = Service::from_env("podcasts")?;
     let app = App {
         db: service.database(sqlx::migrate!("../../migrations/podcasts")).await?,
-        outbox: Outbox::new("/podcasts").publishes::<EpisodePublished>(),
+        outbox: Outbox::new("/podcasts")
+            .publishes::<EpisodePublished>()
+            .publishes::<SubscriptionRequested>()
+            .publishes::<SubscriptionActivated>()
+            .publishes::<SubscriptionFailed>()
+            .publishes::<SubscriptionExpired>(),
         public_url: PublicUrl::from_env()?,
     };
 
+    idempotency::migrate(&app.db).await?;
     service.relay(&app.db, &app.outbox).await?;
+    subscriptions::saga::start(&mut service, &app).await?;
     service.commands(latest::routes().with_state(app.clone()));
 
-    let routes = shows::routes().merge(episodes::routes());
+    let routes = shows::routes().merge(episodes::routes()).merge(subscriptions::routes());
     service.run(routes.with_state(app)).await
 }

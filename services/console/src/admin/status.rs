@@ -11,8 +11,15 @@ use crate::App;
 use crate::flows;
 
 /// The figures that count work which will be done without anyone's help.
-const UNFINISHED: [&str; 5] =
-    ["outbox_depth", "inbox_parked", "sagas_unfinished", "fan_outs_unfinished", "mails_unsent"];
+const UNFINISHED: [&str; 7] = [
+    "outbox_depth",
+    "inbox_parked",
+    "sagas_unfinished",
+    "fan_outs_unfinished",
+    "mails_unsent",
+    "top_ups_pending",
+    "subscriptions_unfinished",
+];
 
 pub fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new().routes(routes!(system_status))
