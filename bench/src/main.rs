@@ -1,7 +1,9 @@
 //! Benchmarks beside the tools that people would use instead. Each name is a module with one `run`.
 
+mod debezium;
 mod frame;
 mod gateway;
+mod outbox;
 mod process;
 mod report;
 
@@ -20,23 +22,37 @@ struct Arguments {
     /// How long a timed run lasts
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u64).range(1..=600))]
     seconds: u64,
+    /// How the outbox benchmark starts a relay as a process of its own
+    #[arg(long, hide = true)]
+    relay: Option<outbox::Side>,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
 enum Name {
     /// Beside HAProxy and nginx
     Gateway,
+    /// Both relays beside Debezium and a bare producer
+    Outbox,
+    /// A check that Debezium can take the place of the outbox's relay
+    Debezium,
 }
 
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
-    let Arguments { names, rounds, seconds } = Arguments::parse();
+    let Arguments { names, rounds, seconds, relay } = Arguments::parse();
+    if let Some(side) = relay {
+        return outbox::relay(side).await;
+    }
     for name in if names.is_empty() { Name::value_variants() } else { &names } {
         let bench = Bench::new(&format!("{name:?}").to_lowercase(), rounds, seconds)?;
         let rows = match name {
             Name::Gateway => gateway::run(&bench).await?,
+            Name::Outbox => outbox::run(&bench).await?,
+            Name::Debezium => debezium::run(&bench).await?,
         };
-        report::publish(&rows, &bench.folder.with_extension("json"))?;
+        if !rows.is_empty() {
+            report::publish(&rows, &bench.folder.with_extension("json"))?;
+        }
     }
     Ok(())
 }

@@ -1,0 +1,74 @@
+//! The measurements: a backlog, a steady flow, and what the broker takes from a bare producer.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use events::Envelope;
+use rdkafka::producer::{BaseRecord, DefaultProducerContext, Producer, ThreadedProducer};
+use sqlx::PgPool;
+use testkit::Kafka;
+use tokio::task::{JoinSet, block_in_place, spawn_blocking};
+
+use super::samples::{PATIENCE, SOURCE, Sample, TOPIC, Watcher};
+use crate::frame::Runs;
+
+const KEYS: u64 = 1000;
+const STEADY_PER_SECOND: u64 = 1000;
+
+/// Events a second. The backlog appears with one commit, so the relay is running and warm when the clock starts.
+pub async fn drain(pool: &PgPool, kafka: &Kafka, events: u64) -> Result<f64> {
+    let watcher = Watcher::new(kafka)?;
+    let committed = Sample::commit(pool, &Vec::from_iter(backlog(events))).await?;
+    block_in_place(|| rate(&watcher, events, committed))
+}
+
+/// The relays' ceiling: the same records, ready in memory, from a producer with the same guarantees.
+pub async fn bare_producer(kafka: &Kafka, events: u64) -> Result<f64> {
+    let seal = |event: Sample| Ok((serde_json::to_string(&Envelope::new(SOURCE, &event))?, event.key));
+    let records: Vec<_> = backlog(events).map(seal).collect::<Result<_>>()?;
+    let mut settings = events::kafka::producer_settings(&kafka.config());
+    settings.set("compression.type", "lz4").set("queue.buffering.max.messages", "0");
+    let producer: ThreadedProducer<DefaultProducerContext> = settings.create()?;
+    let send = |records: &[(String, String)]| {
+        for (payload, key) in records {
+            let record = BaseRecord::to(TOPIC).key(key).payload(payload).headers(events::kafka::headers());
+            producer.send(record).map_err(|(error, _)| error)?;
+        }
+        producer.flush(PATIENCE)
+    };
+    block_in_place(|| {
+        send(&records[..records.len() / 2])?;
+        let (watcher, started) = (Watcher::new(kafka)?, Instant::now());
+        send(&records)?;
+        rate(&watcher, events, started)
+    })
+}
+
+/// Milliseconds from each commit to the consumer. Transactions start on time, however late the earlier ones are.
+pub async fn latencies(pool: &PgPool, kafka: &Kafka, seconds: u64) -> Result<Runs> {
+    let (watcher, events) = (Watcher::new(kafka)?, STEADY_PER_SECOND * seconds);
+    let arrivals = spawn_blocking(move || watcher.read(events));
+    let mut ticks = tokio::time::interval(Duration::from_secs(1) / STEADY_PER_SECOND as u32);
+    let mut commits = JoinSet::new();
+    for number in 0..events {
+        ticks.tick().await;
+        // These transactions race, so each has a key of its own.
+        let (pool, event) = (pool.clone(), Sample::new(number, events));
+        commits.spawn(async move { (number, Sample::commit(&pool, &[event]).await) });
+    }
+    let (commits, arrivals) = (commits.join_all().await, arrivals.await??);
+    let waited = |(number, committed): (u64, Result<Instant>)| {
+        Ok(arrivals[number as usize].saturating_duration_since(committed?).as_secs_f64() * 1000.0)
+    };
+    Ok(Runs(commits.into_iter().map(waited).collect::<Result<_>>()?))
+}
+
+fn backlog(events: u64) -> impl Iterator<Item = Sample> {
+    (0..events).map(|number| Sample::new(number, KEYS))
+}
+
+fn rate(watcher: &Watcher, events: u64, started: Instant) -> Result<f64> {
+    let took = watcher.wait_for(events)? - started;
+    watcher.read(events)?;
+    Ok(events as f64 / took.as_secs_f64())
+}
