@@ -13,7 +13,7 @@ use crate::stack::{self, SERVICES, Secrets, Stack, databases, gateway, sample, w
 const VOLUMES: &str = "/secrets";
 /// Every container listens on the same two ports.
 const PUBLIC_PORT: u16 = 8080;
-const INTERNAL_PORT: u16 = 8081;
+const INTERNAL_PORT: u16 = 9000;
 
 #[derive(Subcommand)]
 pub enum Step {
@@ -41,6 +41,8 @@ fn hand_out(dir: &Path, secrets: &Secrets) -> Result<()> {
     let postgres = format!("postgres://postgres:{password}@postgres:5432/postgres");
     let mut stack =
         Stack::new(dir, format!("http://gateway:{PUBLIC_PORT}"), postgres, "kafka:9092".into(), secrets)?;
+    // `docker compose run` repeats this step beside a stack that is up.
+    stack.ready = Stack::running(dir).is_ok_and(|stack| stack.ready);
     stack.mail = Some("http://mail:8025".into());
     for name in SERVICES.iter().map(|service| service.name).chain(["gateway"]) {
         stack.public.insert(name.into(), vec![format!("http://{name}:{PUBLIC_PORT}")]);

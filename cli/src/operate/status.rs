@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::Args;
-use contracts::operations;
-use serde::Deserialize;
+use contracts::operations::{ConsumerLag, ServiceStatus, SystemStatus};
 
 use super::{Client, print_table};
 use crate::stack::Stack;
@@ -18,27 +17,6 @@ pub struct Status {
     /// Print addresses, secrets and process ids, for a script. This works whatever is down
     #[arg(long)]
     json: bool,
-}
-
-/// The reply of `GET /admin/status`.
-#[derive(Deserialize)]
-struct Report {
-    services: Vec<ServiceReport>,
-    consumers: Vec<Consumer>,
-    dead_letters: u64,
-    stuck_sagas: u64,
-}
-
-#[derive(Deserialize)]
-struct ServiceReport {
-    name: String,
-    replicas: Vec<Option<operations::Status>>,
-}
-
-#[derive(Deserialize)]
-struct Consumer {
-    name: String,
-    lag: Option<i64>,
 }
 
 impl Status {
@@ -74,13 +52,13 @@ fn describe(stack: &Stack, ids: &[u32]) -> String {
     if ids.is_empty() { "down".into() } else { ids.iter().map(describe).collect::<Vec<_>>().join(", ") }
 }
 
-fn print_report(report: &Report) {
+fn print_report(report: &SystemStatus) {
     print_table(
         ["service", "answering", "unsent events", "breakers not closed"],
         report.services.iter().map(service_row),
     );
     println!();
-    let lag = |consumer: &Consumer| consumer.lag.map_or("unknown".into(), |lag| lag.to_string());
+    let lag = |consumer: &ConsumerLag| consumer.lag.map_or("unknown".into(), |lag| lag.to_string());
     print_table(
         ["consumer", "lag"],
         report.consumers.iter().map(|consumer| [consumer.name.clone(), lag(consumer)]),
@@ -88,7 +66,7 @@ fn print_report(report: &Report) {
     println!("\nDead letters  {}\nStuck sagas   {}", report.dead_letters, report.stuck_sagas);
 }
 
-fn service_row(service: &ServiceReport) -> [String; 4] {
+fn service_row(service: &ServiceStatus) -> [String; 4] {
     let answers = || service.replicas.iter().flatten();
     let unsent = answers().find_map(|status| status.figures.get("outbox_depth"));
     let tripped = answers().flat_map(|status| &status.breakers).filter(|(_, state)| *state != "closed");

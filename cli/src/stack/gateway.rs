@@ -9,7 +9,7 @@ use anyhow::Result;
 use super::{Stack, write_private};
 
 /// Each limit's name in the template, its requests a second, and its burst.
-const LIMITS: [(&str, u32, u32); 3] = [("$per_ip", 100, 200), ("$per_user", 50, 100), ("$sign_in", 5, 20)];
+const LIMITS: [(&str, u32, u32); 3] = [("$per_ip", 100, 200), ("$per_user", 50, 100), ("$sign_in", 10, 30)];
 
 /// Writes the settings and the token into `dir`, and returns the settings' path. `rate_limit` replaces every limit.
 pub fn configure(
