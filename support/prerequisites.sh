@@ -28,6 +28,7 @@ check_compilers() {
 }
 
 check_servers() {
+    ! has brew || export HOMEBREW_PREFIX="${HOMEBREW_PREFIX:-$(brew --prefix)}"
     has_postgres || lacks "PostgreSQL 15 or later" postgresql postgresql@18
     has_java || lacks "Java 17 or later" default-jre-headless openjdk
     [ -n "${KAFKA_HOME-}" ] || has mvn || lacks "Maven, which fetches Kafka" maven maven
@@ -54,7 +55,7 @@ has_postgres() {
 }
 
 has_java() {
-    for java in "${JAVA_HOME-}/bin/java" java /opt/homebrew/opt/openjdk/bin/java /usr/local/opt/openjdk/bin/java; do
+    for java in "${JAVA_HOME-}/bin/java" java "${HOMEBREW_PREFIX-}/opt/openjdk/bin/java"; do
         [ "$(major_version "$java")" -lt 17 ] || return 0
     done
     return 1

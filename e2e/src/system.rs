@@ -108,6 +108,11 @@ impl System {
         self.harm("kill", name).await;
     }
 
+    /// SIGTERM. Returns how each replica ended.
+    pub async fn stop(&self, name: &str) -> String {
+        self.harm("stop", name).await
+    }
+
     pub async fn start(&self, name: &str) {
         self.pymusic(&["start", name]).await;
     }
@@ -134,10 +139,10 @@ impl System {
         eventually(status, |status| status["settled"] == json!(true)).await;
     }
 
-    async fn harm(&self, how: &str, name: &str) {
+    async fn harm(&self, how: &str, name: &str) -> String {
         assert!(self.may_harm, "a test that harms a process must take System::exclusive()");
         self.harmed.lock().expect("no panic under the lock").insert(name.to_owned());
-        self.pymusic(&[how, name]).await;
+        self.pymusic(&[how, name]).await
     }
 }
 

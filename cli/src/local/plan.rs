@@ -105,7 +105,7 @@ async fn servers(
         folder::keep_brokers(dir, count)?;
         Kafka::prepare(brokers).await.map(|kafka| Some(Arc::new(kafka)))
     };
-    let (postgres, kafka) = tokio::try_join!(postgres, kafka)?;
+    let (kafka, postgres) = tokio::try_join!(kafka, postgres)?;
 
     let url = postgres.as_ref().map(|own| own.url("postgres")).or(up.postgres.clone().map(String::from));
     let hosts = kafka.as_ref().map(|own| own.hosts()).or(up.kafka.clone());

@@ -17,12 +17,13 @@ const COPY_JARS: &str = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:
 /// The first Java that is new enough: that of `JAVA_HOME`, of `PATH`, or of Homebrew, which keeps it off `PATH`.
 pub fn java() -> Result<PathBuf> {
     let home = env::var_os("JAVA_HOME").map(|home| Path::new(&home).join("bin/java"));
-    let usual = ["java", "/opt/homebrew/opt/openjdk/bin/java", "/usr/local/opt/openjdk/bin/java"];
+    let homebrew =
+        env::var_os("HOMEBREW_PREFIX").map(|prefix| Path::new(&prefix).join("opt/openjdk/bin/java"));
     let version = |java: &PathBuf| {
         let output = Command::new(java).arg("--version").output().ok()?;
         crate::first_number(&String::from_utf8_lossy(&output.stdout))
     };
-    let mut candidates = home.into_iter().chain(usual.map(PathBuf::from));
+    let mut candidates = [home, Some("java".into()), homebrew].into_iter().flatten();
     candidates.find(|java| version(java) >= Some(OLDEST_JAVA)).with_context(|| {
         format!(
             "Kafka needs Java {OLDEST_JAVA} or later, and none was found: \

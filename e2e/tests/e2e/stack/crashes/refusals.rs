@@ -1,0 +1,86 @@
+//! A start that cannot work says what to do, and leaves nothing running.
+
+use std::net::TcpListener;
+use std::process::{Command, Output};
+
+use e2e::{System, binary};
+use testkit::Scratch;
+
+fn up(scratch: &Scratch) -> Command {
+    let mut command = Command::new(binary());
+    command.args(["up", "--base-port", &scratch.base_port().to_string(), "--dir"]).arg(scratch.path());
+    command
+}
+
+#[track_caller]
+fn refusal(output: Output) -> String {
+    let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    assert!(!output.status.success(), "{printed}");
+    printed
+}
+
+#[track_caller]
+fn assert_nothing_listens(scratch: &Scratch) {
+    for port in scratch.base_port()..scratch.base_port() + 100 {
+        assert!(TcpListener::bind(("127.0.0.1", port)).is_ok(), "something listens on {port}");
+    }
+}
+
+#[test]
+fn a_taken_port_is_named() {
+    let scratch = Scratch::new();
+    let port = scratch.base_port() + 12;
+    let taken = TcpListener::bind(("127.0.0.1", port)).unwrap();
+
+    let said = refusal(up(&scratch).arg("--detach").output().unwrap());
+
+    assert!(said.contains(&format!("port {port} is not free")) && said.contains("--base-port"), "{said}");
+    drop(taken);
+    assert_nothing_listens(&scratch);
+}
+
+#[test]
+fn a_missing_java_is_named() {
+    let scratch = Scratch::new();
+
+    let said = refusal(up(&scratch).env_clear().env("PATH", scratch.path()).output().unwrap());
+
+    assert!(said.contains("needs Java 17") && said.contains("apt install"), "{said}");
+    assert_nothing_listens(&scratch);
+}
+
+#[test]
+fn a_service_that_cannot_start_ends_the_start_with_its_own_words() {
+    let scratch = Scratch::new();
+
+    let said = refusal(
+        up(&scratch).args(["--without", "kafka"]).env("PYMUSIC_CARD_URL", "a shop").output().unwrap(),
+    );
+
+    assert!(said.contains("payments ended while starting") && said.contains("PYMUSIC_CARD_URL"), "{said}");
+    assert_nothing_listens(&scratch);
+}
+
+#[tokio::test]
+async fn a_second_up_leaves_the_first_alone() {
+    let system = System::shared().await;
+
+    for flags in [&["up"][..], &["up", "--detach"]] {
+        let said = refusal(system.try_pymusic(flags).await);
+        assert!(said.contains("already runs") && said.contains("pymusic down"), "{said}");
+    }
+
+    system.pymusic(&["status", "--json"]).await;
+    system.anonymous().get("/home").await.expect(200);
+}
+
+#[tokio::test]
+async fn an_order_needs_a_known_name_and_the_token() {
+    let system = System::shared().await;
+
+    let said = refusal(system.try_pymusic(&["kill", "podcast"]).await);
+    assert!(said.contains("no `podcast`") && said.contains("podcasts.2"), "{said}");
+
+    let stranger = e2e::Client::new(system.about["supervisor"].as_str().unwrap());
+    assert_eq!(stranger.post("/", serde_json::json!({ "Resume": { "name": "podcasts" } })).await.status, 401);
+}

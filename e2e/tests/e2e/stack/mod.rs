@@ -1,0 +1,4 @@
+//! The stack as a whole: how it starts and stops, and what keeps its services apart.
+
+mod crashes;
+mod isolation;
