@@ -42,7 +42,7 @@ check_browser() {
 check_peers() {
     PATH=$PATH:/usr/sbin
     has haproxy || lacks HAProxy haproxy haproxy
-    has nginx || lacks nginx nginx nginx
+    has nginx || lacks nginx nginx-light nginx
     has wrk || lacks wrk wrk wrk
 }
 

@@ -1,6 +1,6 @@
 //! A start that cannot work says what to do, and leaves nothing running.
 
-use std::net::TcpListener;
+use std::net::{TcpListener, TcpStream};
 use std::process::{Command, Output};
 
 use e2e::{System, binary};
@@ -19,24 +19,21 @@ fn refusal(output: Output) -> String {
     printed
 }
 
-#[track_caller]
-fn assert_nothing_listens(scratch: &Scratch) {
-    for port in scratch.base_port()..scratch.base_port() + 100 {
-        assert!(TcpListener::bind(("127.0.0.1", port)).is_ok(), "something listens on {port}");
-    }
+fn listening(scratch: &Scratch) -> Vec<u16> {
+    let ports = scratch.base_port()..scratch.base_port() + 100;
+    ports.filter(|port| TcpStream::connect(("127.0.0.1", *port)).is_ok()).collect()
 }
 
 #[test]
 fn a_taken_port_is_named() {
     let scratch = Scratch::new();
     let port = scratch.base_port() + 12;
-    let taken = TcpListener::bind(("127.0.0.1", port)).unwrap();
+    let _taken = TcpListener::bind(("127.0.0.1", port)).unwrap();
 
     let said = refusal(up(&scratch).arg("--detach").output().unwrap());
 
     assert!(said.contains(&format!("port {port} is not free")) && said.contains("--base-port"), "{said}");
-    drop(taken);
-    assert_nothing_listens(&scratch);
+    assert_eq!(listening(&scratch), [port]);
 }
 
 #[test]
@@ -46,7 +43,7 @@ fn a_missing_java_is_named() {
     let said = refusal(up(&scratch).env_clear().env("PATH", scratch.path()).output().unwrap());
 
     assert!(said.contains("needs Java 17") && said.contains("apt install"), "{said}");
-    assert_nothing_listens(&scratch);
+    assert!(listening(&scratch).is_empty());
 }
 
 #[test]
@@ -58,7 +55,7 @@ fn a_service_that_cannot_start_ends_the_start_with_its_own_words() {
     );
 
     assert!(said.contains("payments ended while starting") && said.contains("PYMUSIC_CARD_URL"), "{said}");
-    assert_nothing_listens(&scratch);
+    assert!(listening(&scratch).is_empty());
 }
 
 #[tokio::test]
