@@ -3,7 +3,9 @@
 mod debezium;
 mod frame;
 mod gateway;
+mod inbox;
 mod outbox;
+mod pgbench;
 mod process;
 mod report;
 
@@ -35,6 +37,8 @@ enum Name {
     Outbox,
     /// A check that Debezium can take the place of the outbox's relay
     Debezium,
+    /// Beside a transaction for each event, and beside the bare SQL
+    Inbox,
 }
 
 #[tokio::main]
@@ -49,6 +53,7 @@ async fn main() -> anyhow::Result<()> {
             Name::Gateway => gateway::run(&bench).await?,
             Name::Outbox => outbox::run(&bench).await?,
             Name::Debezium => debezium::run(&bench).await?,
+            Name::Inbox => inbox::run(&bench).await?,
         };
         if !rows.is_empty() {
             report::publish(&rows, &bench.folder.with_extension("json"))?;
