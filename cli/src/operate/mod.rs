@@ -2,6 +2,8 @@
 
 mod client;
 mod dead_letters;
+mod sagas;
+mod stats;
 mod status;
 mod trace;
 
@@ -21,6 +23,11 @@ pub enum Command {
     Trace(trace::Trace),
     /// List, show, replay and discard the events that a consumer has given up on
     DeadLetters(dead_letters::DeadLetters),
+    /// List, show and retry the orders' sagas
+    Sagas(sagas::Sagas),
+    /// Work on the artists' statistics
+    #[command(subcommand)]
+    Stats(stats::Stats),
 }
 
 impl Command {
@@ -30,6 +37,8 @@ impl Command {
             Self::Status(status) => status.run(&stack).await,
             Self::Trace(trace) => trace.run(&stack).await,
             Self::DeadLetters(letters) => letters.run(&stack).await,
+            Self::Sagas(sagas) => sagas.run(&stack).await,
+            Self::Stats(stats) => stats.run(&stack).await,
         }
     }
 }

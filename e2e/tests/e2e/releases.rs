@@ -8,7 +8,8 @@ use uuid::Uuid;
 async fn anyone_reads_an_artist_and_only_the_owner_changes_it() {
     let system = System::shared().await;
     let (ada, bob, anyone) = (system.sign_up("Ada").await, system.sign_up("Bob").await, system.anonymous());
-    let artist = ada.post("/musician-svc/artists", json!({ "name": "Кино", "bio": "<b>&" })).await.expect(201);
+    let artist =
+        ada.post("/musician-svc/artists", json!({ "name": "Кино", "bio": "<b>&" })).await.expect(201);
     let path = format!("/musician-svc/artists/{}", id(&artist));
     assert_eq!(anyone.get(&path).await.expect(200), artist);
     assert!(anyone.list("/musician-svc/artists").await.contains(&artist));

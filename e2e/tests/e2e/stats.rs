@@ -20,7 +20,10 @@ impl Career {
         let offer = Offer::new(&ada, None).await;
         let (other, hit) = tokio::join!(ada.publish_track(&offer.artist), ada.publish_track(&offer.artist));
         let career = Self { path: format!("/musician-svc/artists/{}/stats", offer.artist), fan, hit, other };
-        assert_eq!(career.stats().await, json!({ "plays": 0, "copies_sold": 0, "by_day": [], "by_track": [] }));
+        assert_eq!(
+            career.stats().await,
+            json!({ "plays": 0, "copies_sold": 0, "by_day": [], "by_track": [] })
+        );
 
         // The second order is rejected, and the repeated play is a retry. Neither counts.
         career.fan.top_up(2 * PRICE).await;
@@ -28,7 +31,12 @@ impl Career {
             outcome(&career.fan, &offer.order(&career.fan).await).await;
         }
         let repeated = Uuid::new_v4();
-        for (play, track) in [(repeated, &career.hit), (repeated, &career.hit), (Uuid::new_v4(), &career.hit), (Uuid::new_v4(), &career.other)] {
+        for (play, track) in [
+            (repeated, &career.hit),
+            (repeated, &career.hit),
+            (Uuid::new_v4(), &career.hit),
+            (Uuid::new_v4(), &career.other),
+        ] {
             career.fan.play(play, track).await;
         }
         career
@@ -50,11 +58,16 @@ async fn plays_and_sales_are_counted_by_day_and_by_track() {
     let career = Career::begin(&system).await;
 
     // One user's plays keep their order, so the last one shows that the repeat has been seen.
-    let stats = eventually(|| career.stats(), |stats| stats["by_track"][1].is_object() && stats["copies_sold"] == 1).await;
+    let stats =
+        eventually(|| career.stats(), |stats| stats["by_track"][1].is_object() && stats["copies_sold"] == 1)
+            .await;
 
-    let by_track: Vec<_> = stats["by_track"].as_array().unwrap().iter().map(|t| json!([t["track_id"], t["plays"]])).collect();
+    let by_track: Vec<_> =
+        stats["by_track"].as_array().unwrap().iter().map(|t| json!([t["track_id"], t["plays"]])).collect();
     assert_eq!(by_track, [json!([career.hit, 2]), json!([career.other, 1])]);
-    let total = |figure: &str| stats["by_day"].as_array().unwrap().iter().filter_map(|day| day[figure].as_i64()).sum::<i64>();
+    let total = |figure: &str| {
+        stats["by_day"].as_array().unwrap().iter().filter_map(|day| day[figure].as_i64()).sum::<i64>()
+    };
     assert_eq!((&stats["plays"], total("plays"), total("copies_sold")), (&json!(3), 3, 1));
     career.fan.get(&format!("/musician-svc/artists/{}/stats", Uuid::new_v4())).await.problem(404);
     career.fan.post("/admin/stats/rebuild", json!({})).await.problem(403);
@@ -73,7 +86,8 @@ mod crashes {
     #[tokio::test]
     async fn a_rebuild_gives_the_same_figures_survives_a_crash_and_is_refused_once_events_are_gone() {
         let system = System::private(&["--replicas", "2"], &[]).await;
-        let (career, admin, db) = (Career::begin(&system).await, system.admin().await, system.database("musician"));
+        let (career, admin, db) =
+            (Career::begin(&system).await, system.admin().await, system.database("musician"));
         let right = career.reaches(3).await;
 
         sqlx::query("update stats_by_day set plays = plays + 100").execute(&db).await.unwrap();
@@ -87,7 +101,8 @@ mod crashes {
             assert_eq!(admin.post(REBUILD, json!({})).await.expect(202), json!({ "live": 2, "filling": 3 }));
         }
         let count = async |sql: &'static str| sqlx::query_scalar::<_, i64>(sql).fetch_one(&db).await.unwrap();
-        eventually(|| count("select count(*) from stats_by_day where generation = 3"), |days| *days > 0).await;
+        eventually(|| count("select count(*) from stats_by_day where generation = 3"), |days| *days > 0)
+            .await;
         career.fan.play(Uuid::new_v4(), &career.hit).await;
         assert_eq!(career.stats().await, right);
         system.kill("musician").await;

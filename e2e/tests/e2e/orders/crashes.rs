@@ -77,7 +77,10 @@ impl Trial {
 /// Waits until a statement is held by this lock, and returns its server process.
 async fn held_by(system: &System, lock: &mut Transaction<'static, Postgres>) -> i32 {
     let holder: i32 = sqlx::query_scalar("select pg_backend_pid()").fetch_one(&mut **lock).await.unwrap();
-    let (db, held) = (system.database("musician"), "select pid from pg_locks where not granted and $1 = any(pg_blocking_pids(pid))");
+    let (db, held) = (
+        system.database("musician"),
+        "select pid from pg_locks where not granted and $1 = any(pg_blocking_pids(pid))",
+    );
     let look = || async { sqlx::query_scalar(held).bind(holder).fetch_optional(&db).await.unwrap() };
     eventually(look, Option::is_some).await.unwrap()
 }
@@ -86,7 +89,7 @@ async fn held_by(system: &System, lock: &mut Transaction<'static, Postgres>) -> 
 async fn each_step_is_refused_repeated_timed_out_and_killed_and_the_order_ends_whole_or_undone() {
     let system = System::exclusive().await;
     let switchboard = Switchboard::install(&system).await;
-    let mut musician = switchboard.start_musician(&system, PATIENT).await;
+    switchboard.start_musician(&system, PATIENT).await;
 
     for (step, reason) in STEPS.into_iter().zip(["sold_out", "insufficient_funds", "already_owned"]) {
         let trial = Trial::doomed_at(&system, step).await;
@@ -123,17 +126,16 @@ async fn each_step_is_refused_repeated_timed_out_and_killed_and_the_order_ends_w
         order
     });
     let orders = join_all(held).await;
-    musician.kill().await.unwrap();
+    system.kill("musician").await;
     lock.rollback().await.unwrap();
     switchboard.heal();
-    let mut musician = switchboard.start_musician(&system, PATIENT).await;
+    switchboard.start_musician(&system, PATIENT).await;
     assert_eq!(reserving.ends(reserved).await["status"], "completed");
     for ((command, fault, trial, status), order) in calling.iter().zip(orders) {
         assert_eq!(trial.ends(order).await["status"], *status, "killed at {command}, {fault:?}");
     }
 
-    musician.kill().await.unwrap();
-    let _musician = switchboard.start_musician(&system, HASTY).await;
+    switchboard.start_musician(&system, HASTY).await;
     let timed_out = Trial::for_each_step(&system).await.into_iter().map(async |(step, trial)| {
         switchboard.inject(&trial.buyer, step, Fault::LoseReplies);
         let _lock = if step == "reserve" { Some(trial.hold_reserve(&system).await) } else { None };
@@ -148,7 +150,7 @@ async fn each_step_is_refused_repeated_timed_out_and_killed_and_the_order_ends_w
 async fn late_and_lost_calls_change_no_outcome() {
     let system = System::exclusive().await;
     let switchboard = Switchboard::install(&system).await;
-    let _musician = switchboard.start_musician(&system, HASTY).await;
+    switchboard.start_musician(&system, HASTY).await;
 
     let a_charge_that_arrives_after_its_refund_is_cancelled = async {
         let trial = Trial::new(&system, 1, PRICE).await;
@@ -187,7 +189,8 @@ async fn late_and_lost_calls_change_no_outcome() {
 
         let listed = system.pymusic(&["sagas", "list", "--state", "stuck"]).await;
         assert!(listed.contains(&id) && listed.contains("cannot read the reply of payments"), "{listed}");
-        eventually(|| async { admin.get("/admin/status").await.json() }, |status| status["stuck_sagas"] == 1).await;
+        eventually(|| async { admin.get("/admin/status").await.json() }, |status| status["stuck_sagas"] == 1)
+            .await;
         system.pymusic(&["sagas", "retry", &id]).await;
 
         switchboard.inject(&trial.buyer, "refund", Fault::LoseOneReply);

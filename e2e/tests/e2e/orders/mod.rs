@@ -26,7 +26,8 @@ async fn an_order_moves_the_money_grants_the_release_and_tells_the_buyer() {
     assert_eq!(steps(&order), ["run reserve done", "run charge done", "run grant done"]);
     assert_eq!((bob.balance().await, ada.royalties().await, offer.copies_left().await), (1, PRICE, 2));
     assert_eq!(library(&bob).await, [offer.id]);
-    eventually(|| bob.notifications(), |seen| seen.iter().any(|news| news["subject_id"] == order["id"])).await;
+    eventually(|| bob.notifications(), |seen| seen.iter().any(|news| news["subject_id"] == order["id"]))
+        .await;
     assert_eq!(bob.list("/musician-svc/orders").await, [order]);
 }
 
@@ -70,7 +71,8 @@ async fn too_little_money_releases_the_copy() {
     assert_eq!((&order["status"], &order["reason"]), (&json!("rejected"), &json!("insufficient_funds")));
     assert_eq!(steps(&order), ["run reserve done", "run charge refused", "undo reserve done"]);
     assert_eq!((bob.balance().await, offer.copies_left().await), (PRICE - 1, 1));
-    eventually(|| bob.notifications(), |seen| seen.iter().any(|news| news["subject_id"] == order["id"])).await;
+    eventually(|| bob.notifications(), |seen| seen.iter().any(|news| news["subject_id"] == order["id"]))
+        .await;
 
     bob.top_up(1).await;
     assert_eq!(outcome(&bob, &offer.order(&bob).await).await["status"], "completed");
@@ -115,7 +117,8 @@ async fn an_order_that_is_sent_many_times_with_one_key_is_placed_once() {
     let (ada, bob) = (system.sign_up("Ada").await, system.sign_up("Bob").await);
     let offer = Offer::new(&ada, None).await;
     bob.top_up(10 * PRICE).await;
-    let place = |release: &str| bob.post("/musician-svc/orders", json!({ "release_id": release })).key("once");
+    let place =
+        |release: &str| bob.post("/musician-svc/orders", json!({ "release_id": release })).key("once");
 
     let at_once = join_all((0..10).map(|_| place(&offer.id).into_future())).await;
     let later = place(&offer.id).await;
@@ -137,7 +140,13 @@ async fn an_order_needs_a_user_a_key_and_a_release_and_is_private() {
 
     system.anonymous().post(orders, new.clone()).key("a").await.problem(401);
     assert!(bob.post(orders, new).await.problem(400).contains("Idempotency-Key"));
-    assert!(bob.post(orders, json!({ "release_id": Uuid::new_v4() })).key("b").await.problem(404).contains("release"));
+    assert!(
+        bob.post(orders, json!({ "release_id": Uuid::new_v4() }))
+            .key("b")
+            .await
+            .problem(404)
+            .contains("release")
+    );
     bob.post(orders, json!({ "release_id": "7" })).key("c").await.problem(422);
 
     let order = offer.order(&bob).await;

@@ -40,7 +40,8 @@ pub async fn read(buyer: &User, order: &str) -> Value {
 
 /// Waits until the order has ended, and returns it.
 pub async fn outcome(buyer: &User, order: &str) -> Value {
-    eventually(|| read(buyer, order), |order| order["status"] == "completed" || order["status"] == "rejected").await
+    eventually(|| read(buyer, order), |order| order["status"] == "completed" || order["status"] == "rejected")
+        .await
 }
 
 /// Lines such as "undo charge done".

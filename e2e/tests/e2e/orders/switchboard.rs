@@ -1,9 +1,6 @@
-//! A musician whose commands pass through the test, which can lose or hold those of one buyer.
-//!
-//! It is the shipped service, on the ports of the stack's first replica. The participants are the stack's own.
+//! Stands between musician and the saga's real participants, and loses or holds the commands of one buyer.
 
 use std::collections::HashMap;
-use std::process::Stdio;
 use std::sync::{Arc, Mutex};
 
 use axum::Router;
@@ -14,7 +11,6 @@ use axum::routing::any;
 use e2e::{Client, Reply, System, User, eventually};
 use sqlx::PgPool;
 use tokio::net::TcpListener;
-use tokio::process::{Child, Command};
 use uuid::Uuid;
 
 /// A reply that cannot be read. A 5xx would do too, but would open the breaker for every other buyer.
@@ -56,9 +52,7 @@ pub struct Call {
 }
 
 impl Switchboard {
-    /// Kills the stack's musician, which would otherwise take over the sagas.
     pub async fn install(system: &System) -> Self {
-        system.kill("musician").await;
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let switchboard = Self {
             address: format!("http://{}", listener.local_addr().unwrap()),
@@ -73,29 +67,13 @@ impl Switchboard {
         switchboard
     }
 
-    /// Returns once it answers through the gateway. It is killed when it is dropped.
-    pub async fn start_musician(&self, system: &System, step_deadline_seconds: u32) -> Child {
-        let about = |pointer: &str| system.about.pointer(pointer).and_then(|text| text.as_str()).expect(pointer);
-        let musician = Command::from(system.command(&["serve", "musician"]))
-            .env("PYMUSIC_LISTEN", about("/public/musician/0").trim_start_matches("http://"))
-            .env("PYMUSIC_INTERNAL_LISTEN", about("/internal/musician/0").trim_start_matches("http://"))
-            .env("PYMUSIC_PUBLIC_URL", system.gateway())
-            .env("PYMUSIC_AUDIO_URL", format!("file://{}/audio/musician", about("/dir")))
-            .env("DATABASE_URL", about("/databases/musician"))
-            .env("PYMUSIC_KAFKA", about("/kafka"))
-            .env("PYMUSIC_GATEWAY_TOKEN", about("/gateway_token"))
-            .env("PYMUSIC_INTERNAL_TOKEN", about("/internal_token"))
-            .env("PYMUSIC_PAYMENTS_INTERNAL_URL", &self.address)
-            .env("PYMUSIC_MONOLITH_INTERNAL_URL", &self.address)
-            .env("PYMUSIC_STEP_DEADLINE_SECONDS", step_deadline_seconds.to_string())
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .kill_on_drop(true)
-            .spawn()
-            .expect("pymusic runs");
-        let anyone = system.anonymous();
-        eventually(|| anyone.get("/musician-svc/releases?limit=1").into_future(), |reply| reply.status == 200).await;
-        musician
+    /// Starts musician afresh, with its commands passing through here until `system` is dropped.
+    pub async fn start_musician(&self, system: &System, step_deadline_seconds: u32) {
+        system.kill("musician").await;
+        let payments = format!("--set=PYMUSIC_PAYMENTS_INTERNAL_URL={}", self.address);
+        let library = format!("--set=PYMUSIC_MONOLITH_INTERNAL_URL={}", self.address);
+        let deadline = format!("--set=PYMUSIC_STEP_DEADLINE_SECONDS={step_deadline_seconds}");
+        system.pymusic(&["start", "musician", &payments, &library, &deadline]).await;
     }
 
     pub fn inject(&self, buyer: &User, command: &'static str, fault: Fault) {
@@ -114,7 +92,11 @@ impl Switchboard {
 
     pub async fn deliver(&self, call: Call) -> Reply {
         let participant = if call.path.starts_with("/charges") { &self.payments } else { &self.library };
-        participant.call(call.method, &call.path).header("content-type", "application/json").body(call.body).await
+        participant
+            .call(call.method, &call.path)
+            .header("content-type", "application/json")
+            .body(call.body)
+            .await
     }
 
     fn next_fault(&self, line: &Line) -> Option<Fault> {

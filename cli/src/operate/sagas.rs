@@ -1,0 +1,98 @@
+//! `pymusic sagas`: the orders' sagas, step by step.
+
+use anyhow::Result;
+use chrono::SecondsFormat;
+use clap::{Args, Subcommand};
+use runtime::List;
+use saga::Report;
+use serde::Serialize;
+use uuid::Uuid;
+
+use super::{Client, print_table};
+use crate::stack::Stack;
+
+#[derive(Args)]
+pub struct Sagas {
+    #[command(subcommand)]
+    action: Option<Action>,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// List the newest sagas. This is the default
+    List {
+        #[arg(long, value_parser = ["running", "undoing", "stuck", "completed", "undone"])]
+        state: Option<String>,
+        /// Go on from where an earlier list ended
+        #[arg(long, value_name = "CURSOR")]
+        after: Option<String>,
+    },
+    /// Show each step and undo of a saga. It has its order's id
+    Show { id: Uuid },
+    /// Try an unfinished saga again now
+    Retry { id: Uuid },
+}
+
+impl Sagas {
+    pub async fn run(self, stack: &Stack) -> Result<()> {
+        let admin = Client::admin(stack).await?;
+        match self.action.unwrap_or(Action::List { state: None, after: None }) {
+            Action::List { state, after } => {
+                let request = admin.request(reqwest::Method::GET, "/admin/sagas");
+                print_list(admin.send(request.query(&[("state", state), ("after", after)])).await?);
+            }
+            Action::Show { id } => print_saga(&admin.get(&format!("/admin/sagas/{id}")).await?),
+            Action::Retry { id } => {
+                admin.post::<Report>(&format!("/admin/sagas/{id}/retry"), &()).await?;
+                println!("It is being tried again. To see how that went: pymusic sagas show {id}");
+            }
+        }
+        Ok(())
+    }
+}
+
+fn print_list(page: List<Report>) {
+    let row = |saga: Report| {
+        let started = saga.started_at.to_rfc3339_opts(SecondsFormat::Secs, true);
+        [saga.id.to_string(), started, word(saga.state), word(saga.step), word(saga.reason), word(saga.error)]
+    };
+    print_table(["id", "started", "state", "step", "reason", "error"], page.items.into_iter().map(row));
+    if let Some(next) = page.next {
+        println!("\nFor older ones, add: --after {next}");
+    }
+}
+
+fn print_saga(saga: &Report) {
+    let reason = saga.reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
+    println!("Saga     {} {}\nState    {}{reason}", saga.name, saga.id, word(saga.state));
+    println!(
+        "Started  {}\nData     {}",
+        saga.started_at.to_rfc3339_opts(SecondsFormat::Millis, true),
+        saga.data
+    );
+    if let Some(error) = &saga.error {
+        let step = saga.step.as_deref().unwrap_or("the outcome");
+        println!("Failing  {step}, {} times so far: {error}", saga.failures);
+    }
+    println!();
+    let row = |entry: &saga::Entry| {
+        let after = format!("{} ms", (entry.at - saga.started_at).num_milliseconds());
+        [
+            after,
+            word(entry.action),
+            word(&entry.step),
+            word(entry.outcome),
+            entry.failures.to_string(),
+            word(&entry.error),
+        ]
+    };
+    print_table(
+        ["after", "action", "step", "outcome", "failures", "last error"],
+        saga.history.iter().map(row),
+    );
+}
+
+/// A value as the API spells it, or nothing for `None`.
+fn word(value: impl Serialize) -> String {
+    serde_json::json!(value).as_str().unwrap_or_default().to_owned()
+}

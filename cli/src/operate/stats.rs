@@ -1,0 +1,38 @@
+//! `pymusic stats rebuild`: counts the artists' statistics again, and waits for the swap.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use clap::Subcommand;
+use contracts::operations::Rebuild;
+
+use super::Client;
+use crate::stack::Stack;
+
+const PATH: &str = "/admin/stats/rebuild";
+const LOOK_EVERY: Duration = Duration::from_millis(500);
+
+#[derive(Subcommand)]
+pub enum Stats {
+    /// Count them again from the first event, while reads go on
+    Rebuild,
+}
+
+impl Stats {
+    pub async fn run(self, stack: &Stack) -> Result<()> {
+        let admin = Client::admin(stack).await?;
+        let mut rebuild: Rebuild = admin.post(PATH, &()).await?;
+        let new = rebuild.filling.unwrap_or(rebuild.live);
+        println!("Filling generation {new} from the topics. It goes on if you stop this command.");
+        while rebuild.filling == Some(new) {
+            tokio::time::sleep(LOOK_EVERY).await;
+            rebuild = admin.get(PATH).await.context("lost sight of the rebuild, which goes on")?;
+        }
+        ensure!(
+            rebuild.live >= new,
+            "the rebuild was abandoned, because Kafka deleted old events while it ran"
+        );
+        println!("Generation {new} is live.");
+        Ok(())
+    }
+}
