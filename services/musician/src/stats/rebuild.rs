@@ -82,6 +82,8 @@ async fn swap_if_caught_up(app: &App, new: &Generation) -> anyhow::Result<()> {
     let earlier = lag(app, &new.consumer).await?;
     sleep(CAUGHT_UP_WITHIN).await;
     let now = lag(app, &new.consumer).await?;
+    // An event that is parked for a retry has been read too, but is not counted yet.
+    let has_read_all = now.iter().zip(&earlier).all(|(now, earlier)| now.has_caught_up_with(earlier));
 
     if now.iter().any(|lag| lag.trimmed) {
         error!(
@@ -92,7 +94,7 @@ async fn swap_if_caught_up(app: &App, new: &Generation) -> anyhow::Result<()> {
             "update stats_generations set retired_at = now() where number = $1 and live_at is null",
         );
         abandon.bind(new.number).execute(&app.db).await?;
-    } else if now.iter().zip(&earlier).all(|(now, earlier)| now.has_caught_up_with(earlier)) {
+    } else if has_read_all && inbox::backlog(&app.db).await?.parked == 0 {
         sqlx::query(
             "with promoted as (
                  update stats_generations set live_at = now()
