@@ -1,6 +1,7 @@
 -- Deletion is a flag and nothing cascades, so that a copy of these tables can take their rows in any order.
 create table shows (
     id          uuid primary key,
+    version     bigint not null default 1, -- counted by a trigger; see slice.rs
     author_id   uuid not null,
     title       text not null,
     description text not null,
@@ -12,6 +13,7 @@ create index shows_newest on shows (created_at, id) where not deleted;
 
 create table episodes (
     id               uuid primary key,
+    version          bigint not null default 1,
     show_id          uuid not null,
     guid             text not null, -- names the episode in feeds, and never changes
     title            text not null,

@@ -5,6 +5,7 @@ mod dead_letters;
 mod sagas;
 mod stats;
 mod status;
+mod strangler;
 mod trace;
 
 use std::path::Path;
@@ -28,6 +29,8 @@ pub enum Command {
     /// Work on the artists' statistics
     #[command(subcommand)]
     Stats(stats::Stats),
+    /// Watch the slices, and move them out of the monolith and back
+    Strangler(strangler::Strangler),
 }
 
 impl Command {
@@ -39,6 +42,7 @@ impl Command {
             Self::DeadLetters(letters) => letters.run(&stack).await,
             Self::Sagas(sagas) => sagas.run(&stack).await,
             Self::Stats(stats) => stats.run(&stack).await,
+            Self::Strangler(slices) => slices.run(&stack).await,
         }
     }
 }

@@ -6,13 +6,14 @@ mod accounts;
 mod catalogue;
 mod history;
 mod home;
+mod legacy;
 mod library;
 mod playlists;
 mod plays;
 
 use std::time::Duration;
 
-use contracts::events::{TrackPlayed, UserRegistered};
+use contracts::events::{EpisodePublished, TrackPlayed, UserRegistered};
 use inbox::Inbox;
 use outbox::Outbox;
 use runtime::{Client, Service};
@@ -37,7 +38,7 @@ pub async fn run() -> anyhow::Result<()> {
     let mut service = Service::from_env("monolith")?;
     let kafka = service.kafka()?;
     let app = App {
-        outbox: Outbox::new(SOURCE).publishes::<UserRegistered>(),
+        outbox: Outbox::new(SOURCE).publishes::<UserRegistered>().publishes::<EpisodePublished>(),
         keys: accounts::Keys::from_env()?,
         passwords: accounts::Passwords::new()?,
         plays: plays::Publisher::new(&kafka)?,
@@ -65,6 +66,7 @@ pub async fn run() -> anyhow::Result<()> {
         .merge(library::routes())
         .merge(plays::routes())
         .merge(history::routes())
-        .merge(home::routes());
+        .merge(home::routes())
+        .merge(legacy::routes(&mut service, &app).await?);
     service.run(routes.with_state(app)).await
 }

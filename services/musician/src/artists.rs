@@ -45,7 +45,7 @@ async fn create_artist(
     user: User,
     Json(new): Json<NewArtist>,
 ) -> Result<Created<Artist>> {
-    let mut tx = app.db.begin().await?;
+    let mut tx = app.slice.begin().await?;
     let artist =
         sqlx::query_as("insert into artists (id, owner_id, name, bio) values ($1, $2, $3, $4) returning *")
             .bind(Uuid::now_v7())
@@ -86,7 +86,7 @@ async fn edit_artist(
     Path(id): Path<Uuid>,
     Json(edit): Json<ArtistEdit>,
 ) -> Result<Json<Artist>> {
-    let mut tx = app.db.begin().await?;
+    let mut tx = app.slice.begin().await?;
     user.must_own(find(&mut *tx, id).await?.owner_id, "artist")?;
     let artist = sqlx::query_as(
         "update artists set name = coalesce($2, name), bio = coalesce($3, bio) where id = $1 returning *",

@@ -3,6 +3,7 @@
 mod artists;
 mod orders;
 mod releases;
+mod slice;
 mod stats;
 
 use std::num::NonZeroU16;
@@ -24,6 +25,7 @@ const COMMAND_TIMEOUT: Duration = Duration::from_secs(3);
 #[derive(Clone)]
 struct App {
     db: PgPool,
+    slice: handover::Slice,
     kafka: Arc<ClientConfig>,
     outbox: Outbox,
     purchases: Arc<Saga<App, Purchase>>,
@@ -34,8 +36,10 @@ struct App {
 pub async fn run() -> anyhow::Result<()> {
     let mut service = Service::from_env("musician")?;
     let outbox = Outbox::new("/musician").publishes::<ReleasePublished>();
+    let db = service.database(sqlx::migrate!("../../migrations/musician")).await?;
     let app = App {
-        db: service.database(sqlx::migrate!("../../migrations/musician")).await?,
+        slice: service.slice(&db, &slice::MUSICIAN, "monolith").await?,
+        db,
         kafka: service.kafka()?.into(),
         outbox: outbox.publishes::<OrderCompleted>().publishes::<OrderRejected>(),
         purchases: purchase::saga().into(),

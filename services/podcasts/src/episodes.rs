@@ -58,7 +58,7 @@ async fn publish_episode(
     Path(id): Path<Uuid>,
     Json(new): Json<NewEpisode>,
 ) -> Result<Created<Episode>> {
-    let mut tx = app.db.begin().await?;
+    let mut tx = app.slice.begin().await?;
     let show = shows::lock_own(&mut *tx, user, id).await?;
     let episode: Episode = sqlx::query_as(
         "insert into episodes (id, show_id, guid, title, description, premium, published_at)
@@ -123,7 +123,7 @@ async fn edit_episode(
     Path(id): Path<Uuid>,
     Json(edit): Json<EpisodeEdit>,
 ) -> Result<Json<Episode>> {
-    let mut tx = app.db.begin().await?;
+    let mut tx = app.slice.begin().await?;
     let episode = find(&mut *tx, id).await?;
     shows::lock_own(&mut *tx, user, episode.show_id).await?;
     let episode: Episode = sqlx::query_as(
@@ -144,7 +144,7 @@ async fn edit_episode(
 /// Delete an episode of your show.
 #[utoipa::path(delete, path = "/episodes/{id}", responses((status = 204)))]
 async fn delete_episode(State(app): State<App>, user: User, Path(id): Path<Uuid>) -> Result<StatusCode> {
-    let mut tx = app.db.begin().await?;
+    let mut tx = app.slice.begin().await?;
     let episode = find(&mut *tx, id).await?;
     shows::lock_own(&mut *tx, user, episode.show_id).await?;
     sqlx::query("update episodes set deleted = true where id = $1").bind(id).execute(&mut *tx).await?;

@@ -3,6 +3,7 @@
 mod episodes;
 mod latest;
 mod shows;
+mod slice;
 mod subscriptions;
 
 use contracts::events::{
@@ -15,14 +16,17 @@ use sqlx::PgPool;
 #[derive(Clone)]
 struct App {
     db: PgPool,
+    slice: handover::Slice,
     outbox: Outbox,
     public_url: PublicUrl,
 }
 
 pub async fn run() -> anyhow::Result<()> {
     let mut service = Service::from_env("podcasts")?;
+    let db = service.database(sqlx::migrate!("../../migrations/podcasts")).await?;
     let app = App {
-        db: service.database(sqlx::migrate!("../../migrations/podcasts")).await?,
+        slice: service.slice(&db, &slice::PODCASTS, "monolith").await?,
+        db,
         outbox: Outbox::new("/podcasts")
             .publishes::<EpisodePublished>()
             .publishes::<SubscriptionRequested>()

@@ -49,7 +49,7 @@ struct ShowEdit {
 /// Start a show.
 #[utoipa::path(post, path = "/shows", responses((status = 201, body = Show)))]
 async fn create_show(State(app): State<App>, user: User, Json(new): Json<NewShow>) -> Result<Created<Show>> {
-    let mut tx = app.db.begin().await?;
+    let mut tx = app.slice.begin().await?;
     let show = sqlx::query_as(
         "insert into shows (id, author_id, title, description, price) values ($1, $2, $3, $4, $5) returning *",
     )
@@ -93,7 +93,7 @@ async fn edit_show(
     Path(id): Path<Uuid>,
     Json(edit): Json<ShowEdit>,
 ) -> Result<Json<Show>> {
-    let mut tx = app.db.begin().await?;
+    let mut tx = app.slice.begin().await?;
     lock_own(&mut *tx, user, id).await?;
     let show = sqlx::query_as(
         "update shows
@@ -113,7 +113,7 @@ async fn edit_show(
 /// Delete your show, with its episodes.
 #[utoipa::path(delete, path = "/shows/{id}", responses((status = 204)))]
 async fn delete_show(State(app): State<App>, user: User, Path(id): Path<Uuid>) -> Result<StatusCode> {
-    let mut tx = app.db.begin().await?;
+    let mut tx = app.slice.begin().await?;
     lock_own(&mut *tx, user, id).await?;
     sqlx::query("update shows set deleted = true where id = $1").bind(id).execute(&mut *tx).await?;
     tx.commit().await?;

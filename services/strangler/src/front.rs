@@ -1,40 +1,48 @@
-//! The proxy's front door: checks that a request came through the gateway, and picks where it goes.
+//! The proxy's front door: checks that a request came through the gateway, and finds whose path it is.
+
+use std::sync::Arc;
 
 use axum::http::header::RETRY_AFTER;
-use axum::http::{Method, Request, StatusCode, Uri};
+use axum::http::{Request, StatusCode, Uri};
 use hyper::body::Incoming;
+use runtime::Token;
 use server::problem;
 
-use crate::upstreams::Response;
-use crate::{App, Lane};
+use crate::lane::Lane;
+use crate::upstreams::{Answer, Response, Way};
 
-pub async fn answer(app: &App, request: Request<Incoming>) -> Response {
-    if !app.gateway_token.is_from_gateway(request.headers())
-        && request.uri().path() != "/.well-known/jwks.json"
-    {
-        return problem::response(StatusCode::UNAUTHORIZED, "Call this service through the gateway.");
-    }
-    dispatch(app, request).await.unwrap_or_else(|error| {
-        let mut response = problem::response(error.status(), &error.to_string());
-        if let Some(wait) = error.retry_after() {
-            response.headers_mut().insert(RETRY_AFTER, (wait.as_secs_f64().ceil() as u64).max(1).into());
-        }
-        response
-    })
+/// The gateway fetches this itself, with no token.
+const KEYS: &str = "/.well-known/jwks.json";
+
+pub struct Front {
+    pub gateway_token: Token,
+    pub monolith: Way,
+    pub lanes: Vec<Arc<Lane>>,
 }
 
-async fn dispatch(app: &App, mut request: Request<Incoming>) -> Result<Response, proxy::Error> {
-    let claim = |lane: &Lane| lane.slice.claims(request.uri().path());
-    let Some((lane, prefix)) = app.lanes.iter().find_map(|lane| Some((lane, claim(lane)?))) else {
-        return app.monolith.forward(request).await;
-    };
-    strip(request.uri_mut(), prefix);
-    if lane.slice.route(request.method(), request.uri().path()).is_some() {
-        lane.service.forward(request).await
-    } else if request.method() == Method::PUT || request.uri().path() == "/imports" {
-        lane.uploads.forward(request).await
-    } else {
-        lane.features.forward(request).await
+impl Front {
+    /// The gateway's token and the identity headers go on as they came.
+    pub async fn answer(&self, request: Request<Incoming>) -> Response {
+        if !self.gateway_token.is_from_gateway(request.headers()) && request.uri().path() != KEYS {
+            return problem::response(StatusCode::UNAUTHORIZED, "Call this service through the gateway.");
+        }
+        self.dispatch(request).await.unwrap_or_else(|error| {
+            let mut response = problem::response(error.status(), &error.to_string());
+            if let Some(wait) = error.retry_after() {
+                response.headers_mut().insert(RETRY_AFTER, (wait.as_secs() + 1).into());
+            }
+            response
+        })
+    }
+
+    async fn dispatch(&self, mut request: Request<Incoming>) -> Answer {
+        for lane in &self.lanes {
+            if let Some(prefix) = lane.slice.claims(request.uri().path()) {
+                strip(request.uri_mut(), prefix);
+                return lane.serve(request).await;
+            }
+        }
+        self.monolith.forward(request).await
     }
 }
 

@@ -3,21 +3,28 @@
 use std::time::Duration;
 
 use anyhow::Context;
+use axum::body::Bytes;
 use axum::http::{HeaderName, HeaderValue, Request};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
 use proxy::{Body, Upstream};
 use runtime::{Service, settings};
+use tokio::time::timeout;
 
-pub type Response = axum::http::Response<Body>;
+pub type Response<B = Body> = axum::http::Response<B>;
+pub type Answer<B = Body> = Result<Response<B>, proxy::Error>;
 
 /// Under the gateway's ten seconds, so that a hung service opens our breaker and not the gateway's.
 pub const USUAL: Duration = Duration::from_secs(8);
+/// Leaves time to ask the monolith instead.
+pub const TRIAL: Duration = Duration::from_secs(1);
 /// A large upload is written to disk, or a long feed imported, before the reply starts.
 pub const UPLOAD: Duration = Duration::from_secs(55);
 
 const SERVED_BY: HeaderName = HeaderName::from_static("x-served-by");
 
 pub struct Way {
-    side: &'static str,
+    side: HeaderValue,
     upstream: Upstream,
 }
 
@@ -42,13 +49,24 @@ impl Way {
                 .map(|((_, state), replica)| (format!("{name}.{replica}"), state))
                 .collect()
         });
-        Ok(Self { side, upstream })
+        Ok(Self { side: HeaderValue::from_static(side), upstream })
     }
 
-    /// The reply names the side that it came from.
-    pub async fn forward(&self, request: Request<impl Into<Body>>) -> Result<Response, proxy::Error> {
-        let mut response = self.upstream.forward(request).await?.map(Body::from);
-        response.headers_mut().insert(SERVED_BY, HeaderValue::from_static(self.side));
+    /// Streams both ways.
+    pub async fn forward(&self, request: Request<impl Into<Body>>) -> Answer {
+        Ok(self.send(request).await?.map(Body::from))
+    }
+
+    /// Reads the whole reply.
+    pub async fn fetch(&self, request: Request<Bytes>) -> Answer<Bytes> {
+        let (head, body) = self.send(request).await?.into_parts();
+        let body = timeout(USUAL, body.collect()).await.map_err(|_| proxy::Error::TimedOut)?;
+        Ok(Response::from_parts(head, body.map_err(proxy::Error::Broken)?.to_bytes()))
+    }
+
+    async fn send(&self, request: Request<impl Into<Body>>) -> Answer<Incoming> {
+        let mut response = self.upstream.forward(request).await?;
+        response.headers_mut().insert(SERVED_BY, self.side.clone());
         Ok(response)
     }
 }

@@ -2,5 +2,6 @@
 
 pub mod commands;
 pub mod events;
+pub mod migration;
 pub mod operations;
 pub mod topics;

@@ -112,9 +112,14 @@ impl Slice {
         for table in self.tables.iter() {
             records += table.count(&self.db).await?;
         }
-        let queued = sqlx::query_scalar("select count(*) from handover_changes where slice = $1");
-        let queued = queued.bind(self.name).fetch_one(&self.db).await?;
+        let queued = self.queued().await?;
         Ok(Status { role, retired, records, queued, backfilling: backfill.map(|cursor| cursor.copied) })
+    }
+
+    /// How many changes the other side has yet to fetch.
+    pub async fn queued(&self) -> Result<i64> {
+        let query = sqlx::query_scalar("select count(*) from handover_changes where slice = $1");
+        Ok(query.bind(self.name).fetch_one(&self.db).await?)
     }
 
     pub(crate) async fn state(&self) -> Result<State> {

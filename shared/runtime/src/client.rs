@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use breaker::Breaker;
 use events::Cause;
-use reqwest::{Method, StatusCode};
+use reqwest::{ClientBuilder, Method, StatusCode, Url};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -55,19 +55,13 @@ type Reply = reqwest::Result<(StatusCode, axum::body::Bytes)>;
 
 impl Client {
     pub(crate) fn from_env(service: &'static str, token: Token, timeout: Duration) -> anyhow::Result<Self> {
-        let urls =
-            settings::urls(&format!("PYMUSIC_{}_INTERNAL_URL", service.to_uppercase().replace('-', "_")))?;
+        let urls = internal_urls(service)?;
         let replicas = urls.iter().zip(1..).map(|(url, number)| {
             let name = if urls.len() == 1 { service.to_owned() } else { format!("{service}.{number}") };
             let breaker = Breaker::new(&name, breaker::Settings::default());
             Replica { name, base: url.as_str().trim_end_matches('/').to_owned(), breaker }
         });
-        let mut http = reqwest::Client::builder().no_proxy().pool_idle_timeout(IDLE_TIMEOUT);
-        if urls.iter().all(|url| url.scheme() == "http") {
-            // Otherwise every client loads the system's certificates.
-            http = http.tls_certs_only([]);
-        }
-        let http = http.redirect(reqwest::redirect::Policy::none()).build()?;
+        let http = http(&urls).build()?;
         Ok(Self { service, http, token, timeout, replicas: replicas.collect(), turn: Arc::default() })
     }
 
@@ -157,6 +151,17 @@ impl Client {
         }
         Err(CallError::Refused { status, detail })
     }
+}
+
+pub(crate) fn internal_urls(service: &str) -> anyhow::Result<Vec<Url>> {
+    settings::urls(&format!("PYMUSIC_{}_INTERNAL_URL", service.to_uppercase().replace('-', "_")))
+}
+
+pub(crate) fn http(urls: &[Url]) -> ClientBuilder {
+    let http = reqwest::Client::builder().no_proxy().pool_idle_timeout(IDLE_TIMEOUT);
+    let http = http.redirect(reqwest::redirect::Policy::none());
+    // Otherwise every client loads the system's certificates.
+    if urls.iter().all(|url| url.scheme() == "http") { http.tls_certs_only([]) } else { http }
 }
 
 /// A 4xx is a healthy service saying no, so it does not count against the breaker.

@@ -16,6 +16,7 @@ mod messaging;
 mod page;
 mod service;
 pub mod settings;
+mod slices;
 mod status;
 mod token;
 mod user;

@@ -36,7 +36,7 @@ pub struct Service {
     name: &'static str,
     telemetry: Telemetry,
     stop: CancellationToken,
-    internal_token: Token,
+    pub(crate) internal_token: Token,
     commands: Router,
     operator: Router,
     tasks: Vec<BoxFuture<'static, ()>>,

@@ -6,6 +6,7 @@ mod faults;
 mod sagas;
 mod stats;
 mod status;
+mod strangler;
 
 use axum::extract::Request;
 use axum::middleware::map_request;
@@ -22,6 +23,7 @@ pub fn routes() -> OpenApiRouter<App> {
         .merge(faults::routes())
         .merge(sagas::routes())
         .merge(stats::routes())
+        .merge(strangler::routes())
         .route_layer(map_request(only_admins))
 }
 

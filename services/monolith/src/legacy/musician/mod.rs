@@ -1,0 +1,109 @@
+//! Artists' profiles, which the monolith keeps as documents.
+
+use axum::Router;
+use axum::extract::State;
+use axum::routing::get;
+use chrono::{DateTime, Utc};
+use handover::{Definition, Slice, Table};
+use runtime::{Created, Description, Error, Json, List, Page, Path, Result, Service, Title, User};
+use serde::{Deserialize, Serialize};
+use sqlx::{AssertSqlSafe, FromRow, PgExecutor, PgPool};
+use uuid::Uuid;
+
+use crate::App;
+
+const AS_ARTIST: &str = "id, version, user_id as owner_id, profile->>'name' as name,
+                         coalesce(profile->>'bio', '') as bio, added_at as created_at";
+
+const SLICE: Definition = Definition {
+    name: "musician",
+    first_owner: false,
+    tables: &[Table {
+        kind: "artist",
+        name: "legacy.artist_page",
+        to_record: AS_ARTIST,
+        to_row: "id, version, owner_id as user_id, jsonb_build_object('name', name, 'bio', bio) as profile,
+                 created_at as added_at",
+    }],
+    unfinished: None,
+};
+
+#[derive(Clone)]
+struct Old {
+    db: PgPool,
+    slice: Slice,
+}
+
+pub async fn routes(service: &mut Service, app: &App) -> anyhow::Result<Router<App>> {
+    let old = Old { db: app.db.clone(), slice: service.slice(&app.db, &SLICE, "musician").await? };
+    Ok(Router::new()
+        .route("/artists", get(list).post(add))
+        .route("/artists/{id}", get(read).patch(change))
+        .with_state(old))
+}
+
+#[derive(Serialize, FromRow)]
+struct Artist {
+    id: Uuid,
+    owner_id: Uuid,
+    name: String,
+    bio: String,
+    created_at: DateTime<Utc>,
+}
+
+/// A new profile needs its name, and a change does not.
+#[derive(Serialize, Deserialize)]
+struct Profile<T> {
+    name: T,
+    bio: Option<Description>,
+}
+
+async fn add(
+    State(old): State<Old>,
+    user: User,
+    Json(profile): Json<Profile<Title>>,
+) -> Result<Created<Artist>> {
+    let mut tx = old.slice.begin().await?;
+    let sql = format!(
+        "insert into legacy.artist_page (id, user_id, profile) values ($1, $2, $3) returning {AS_ARTIST}"
+    );
+    let query = sqlx::query_as(AssertSqlSafe(sql)).bind(Uuid::now_v7()).bind(user.id);
+    let artist = query.bind(sqlx::types::Json(profile)).fetch_one(&mut *tx).await?;
+    tx.commit().await?;
+    Ok(Created(artist))
+}
+
+async fn list(State(old): State<Old>, page: Page) -> Result<Json<List<Artist>>> {
+    let sql = format!(
+        "select {AS_ARTIST} from legacy.artist_page where (added_at, id) < ($1, $2)
+         order by added_at desc, id desc limit $3"
+    );
+    let query = sqlx::query_as(AssertSqlSafe(sql)).bind(page.time).bind(page.id).bind(page.rows());
+    Ok(Json(page.list(query.fetch_all(&old.db).await?, |artist: &Artist| (artist.created_at, artist.id))))
+}
+
+async fn read(State(old): State<Old>, Path(id): Path<Uuid>) -> Result<Json<Artist>> {
+    Ok(Json(find(&old.db, id).await?))
+}
+
+async fn change(
+    State(old): State<Old>,
+    user: User,
+    Path(id): Path<Uuid>,
+    Json(profile): Json<Profile<Option<Title>>>,
+) -> Result<Json<Artist>> {
+    let mut tx = old.slice.begin().await?;
+    user.must_own(find(&mut *tx, id).await?.owner_id, "artist")?;
+    let sql = format!(
+        "update legacy.artist_page set profile = profile || jsonb_strip_nulls($2) where id = $1 returning {AS_ARTIST}"
+    );
+    let query = sqlx::query_as(AssertSqlSafe(sql)).bind(id);
+    let artist = query.bind(sqlx::types::Json(profile)).fetch_one(&mut *tx).await?;
+    tx.commit().await?;
+    Ok(Json(artist))
+}
+
+async fn find(db: impl PgExecutor<'_>, id: Uuid) -> Result<Artist> {
+    let sql = format!("select {AS_ARTIST} from legacy.artist_page where id = $1");
+    sqlx::query_as(AssertSqlSafe(sql)).bind(id).fetch_optional(db).await?.ok_or(Error::NotFound("artist"))
+}

@@ -1,0 +1,63 @@
+//! Shows and episodes, which the monolith calls podcasts and items.
+
+mod episodes;
+mod shows;
+
+use axum::Router;
+use axum::routing::get;
+use handover::{Definition, Slice, Table};
+use outbox::Outbox;
+use runtime::{PublicUrl, Service};
+use sqlx::PgPool;
+
+use crate::App;
+
+const SLICE: Definition = Definition {
+    name: "podcasts",
+    first_owner: false,
+    tables: &[
+        Table {
+            kind: "show",
+            name: "legacy.podcast",
+            to_record: shows::AS_SHOW,
+            to_row: "id, version, author_id as user_id, title as name, description as about,
+                     nullif(price, 0) as fee, created_at as added_at,
+                     case when deleted then 'removed' else 'live' end as state",
+        },
+        Table {
+            kind: "episode",
+            name: "legacy.podcast_item",
+            to_record: episodes::AS_EPISODE,
+            to_row:
+                "id, version, show_id as podcast_id, guid as feed_guid, title as name, description as notes,
+                     case when premium then 'paid' else 'free' end as access, published_at as aired_at,
+                     duration_seconds * 1000::bigint as length_ms, audio_url as file,
+                     case when deleted then 'removed' else 'live' end as state",
+        },
+    ],
+    // Otherwise the next owner's events could overtake a show's earlier ones.
+    unfinished: Some("select from outbox where topic = 'pymusic.episodes'"),
+};
+
+#[derive(Clone)]
+struct Old {
+    db: PgPool,
+    slice: Slice,
+    outbox: Outbox,
+    public_url: PublicUrl,
+}
+
+pub async fn routes(service: &mut Service, app: &App) -> anyhow::Result<Router<App>> {
+    let old = Old {
+        db: app.db.clone(),
+        slice: service.slice(&app.db, &SLICE, "podcasts").await?,
+        outbox: app.outbox.clone(),
+        public_url: PublicUrl::from_env()?,
+    };
+    Ok(Router::new()
+        .route("/shows", get(shows::list).post(shows::add))
+        .route("/shows/{id}", get(shows::read).patch(shows::change).delete(shows::remove))
+        .route("/shows/{id}/episodes", get(episodes::list).post(episodes::add))
+        .route("/episodes/{id}", get(episodes::read).patch(episodes::change).delete(episodes::remove))
+        .with_state(old))
+}
