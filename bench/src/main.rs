@@ -8,6 +8,7 @@ mod outbox;
 mod pgbench;
 mod process;
 mod report;
+mod saga;
 
 use clap::{Parser, ValueEnum};
 
@@ -39,6 +40,8 @@ enum Name {
     Debezium,
     /// Beside a transaction for each event, and beside the bare SQL
     Inbox,
+    /// Orders beside the bare SQL, and the time from an order to its outcome
+    Saga,
 }
 
 #[tokio::main]
@@ -54,6 +57,7 @@ async fn main() -> anyhow::Result<()> {
             Name::Outbox => outbox::run(&bench).await?,
             Name::Debezium => debezium::run(&bench).await?,
             Name::Inbox => inbox::run(&bench).await?,
+            Name::Saga => saga::run(&bench).await?,
         };
         if !rows.is_empty() {
             report::publish(&rows, &bench.folder.with_extension("json"))?;
