@@ -43,37 +43,18 @@ enum Name {
     CardSandbox,
 }
 
-/// Stands in for a service that has no `run` yet.
-#[allow(dead_code)]
-async fn run() -> Result<()> {
-    anyhow::bail!("this service has not landed: leave it out with --without")
-}
-
-#[allow(unused_imports)]
 impl Serve {
     pub fn run(self) -> Result<()> {
         match self.name {
             Name::Gateway { config } => gateway::run(&config),
-            Name::Strangler => {
-                use strangler::*;
-                block_on(run())
-            }
+            Name::Strangler => block_on(strangler::run()),
             Name::Monolith => block_on(monolith::run()),
             Name::Podcasts => block_on(podcasts::run()),
-            Name::Musician => {
-                use musician::*;
-                block_on(run())
-            }
-            Name::Payments => {
-                use payments::*;
-                block_on(run())
-            }
+            Name::Musician => block_on(musician::run()),
+            Name::Payments => block_on(payments::run()),
             Name::Notifications => block_on(notifications::run()),
             Name::Console => block_on(console::run()),
-            Name::CardSandbox => {
-                use card_sandbox::*;
-                block_on(run())
-            }
+            Name::CardSandbox => block_on(card_sandbox::run()),
         }
     }
 }
