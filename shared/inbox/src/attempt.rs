@@ -9,7 +9,7 @@ use futures::FutureExt;
 use metrics::counter;
 use tokio::time::timeout;
 
-use crate::failure::{Failure, Fault};
+use crate::failure::{Failure, Fault, Suspect};
 use crate::handler::Route;
 use crate::record::{Head, Partition, Record};
 use crate::{Inbox, Tx, park, table};
@@ -37,10 +37,14 @@ impl<S: Send + Sync + 'static> Inbox<S> {
         let mut batches = vec![records];
         while let Some(batch @ [_, ..]) = batches.pop() {
             let Err(error) = guarded(self.attempt(partition, batch, origin)).await else { continue };
+            let Suspect { event_id, error } =
+                error.downcast().unwrap_or_else(|error| Suspect { event_id: None, error });
             let [record] = batch else {
-                // Halving finds the event at fault in a few steps, and keeps the others in batches.
-                let (earlier, later) = batch.split_at(batch.len() / 2);
-                batches.extend([later, earlier]);
+                // The suspect runs alone, and the others stay in batches. With no suspect, halving finds one.
+                let suspect = batch.iter().position(|record| Some(&record.event_id) == event_id.as_ref());
+                let at = suspect.unwrap_or(batch.len() / 2);
+                let parts = [&batch[at + 1..], &batch[at..=at], &batch[..at]];
+                batches.extend(parts.into_iter().filter(|part| !part.is_empty()));
                 continue;
             };
             let failure = Failure::new(&error, self.is_outage);

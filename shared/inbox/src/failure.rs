@@ -17,6 +17,14 @@ impl From<serde_json::Error> for Undecodable {
     }
 }
 
+/// An error, and the event in the batch that it arose from, if that is known.
+#[derive(Debug, thiserror::Error)]
+#[error("{error}")]
+pub(crate) struct Suspect {
+    pub event_id: Option<String>,
+    pub error: anyhow::Error,
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Fault {
     /// No retry can help.

@@ -11,7 +11,7 @@ use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::Tx;
-use crate::failure::Undecodable;
+use crate::failure::{Suspect, Undecodable};
 use crate::record::Record;
 
 /// Enough to hide a call's latency, and too few to flood the service that is called.
@@ -105,7 +105,7 @@ pub(crate) fn one_by_one<S: Sync + 'static, E: Event>(handler: impl for<'a> Hand
             let apply: Apply<S> = Box::new(|tx, state, claimed| {
                 Box::pin(async move {
                     for event in only(claimed, events) {
-                        event.cause().scope(E::TYPE, handler.call(tx, state, event)).await?;
+                        for_event::<E, _>(event.cause(), handler.call(tx, state, event)).await?;
                     }
                     Ok(())
                 })
@@ -146,13 +146,15 @@ pub(crate) fn after_fetching<S: Sync + 'static, E: Event, T: Send + 'static>(
         let (fetch, handler) = (fetch.clone(), handler.clone());
         Box::pin(async move {
             let events = decode::<E>(records)?;
-            let fetches: Vec<_> =
-                events.iter().map(|event| event.cause().scope(E::TYPE, fetch.call(state, event))).collect();
+            let fetches: Vec<_> = events
+                .iter()
+                .map(|event| for_event::<E, _>(event.cause(), fetch.call(state, event)))
+                .collect();
             let fetched: Vec<T> = stream::iter(fetches).buffered(FETCHES_AT_ONCE).try_collect().await?;
             let apply: Apply<S> = Box::new(|tx, state, claimed| {
                 Box::pin(async move {
                     for (event, fetched) in only(claimed, events.into_iter().zip(fetched)) {
-                        event.cause().scope(E::TYPE, handler.call(tx, state, event, fetched)).await?;
+                        for_event::<E, _>(event.cause(), handler.call(tx, state, event, fetched)).await?;
                     }
                     Ok(())
                 })
@@ -160,6 +162,12 @@ pub(crate) fn after_fetching<S: Sync + 'static, E: Event, T: Send + 'static>(
             Ok(apply)
         })
     })
+}
+
+/// Runs work for one event in its cause, and names the event if the work fails.
+async fn for_event<E: Event, T>(cause: Cause, work: BoxFuture<'_, Result<T>>) -> Result<T> {
+    let event_id = cause.causation_id.clone();
+    cause.scope(E::TYPE, work).await.map_err(|error| Suspect { event_id, error }.into())
 }
 
 fn decode<E: Event>(records: &[Record]) -> Result<Vec<Envelope<E>>, Undecodable> {
