@@ -11,6 +11,7 @@ use std::collections::HashMap;
 use anyhow::Result;
 use testkit::Kafka;
 
+use self::Sending::{BareProducer, Relay};
 pub use self::samples::{Sample, TOPIC, start_kafka};
 pub use self::sides::{Side, database, relay};
 use crate::frame::{Bench, Runs};
@@ -20,14 +21,20 @@ use crate::report::Row;
 /// The backlog grows with `--seconds`, and is 500,000 events by default.
 const BACKLOG_PER_SECOND: u64 = 100_000;
 
+#[derive(Clone, Copy, Debug)]
+enum Sending {
+    Relay(Side),
+    BareProducer,
+}
+
 pub async fn run(bench: &Bench) -> Result<Vec<Row>> {
     let kafka = start_kafka().await;
     let backlog = BACKLOG_PER_SECOND * bench.seconds;
     let (mut p99, mut memory) = (HashMap::<_, Runs>::new(), HashMap::<_, Runs>::new());
 
-    let sides = [Some(Side::Polling), Some(Side::Cdc), Some(Side::Debezium), None];
+    let sides = [Relay(Side::Polling), Relay(Side::Cdc), Relay(Side::Debezium), BareProducer];
     let measure = async |side| {
-        let Some(side) = side else { return load::bare_producer(&kafka, backlog).await };
+        let Relay(side) = side else { return load::bare_producer(&kafka, backlog).await };
         let (rate, milliseconds, megabytes) = measure(bench, &kafka, side, backlog).await?;
         p99.entry(side).or_default().0.push(milliseconds);
         memory.entry(side).or_default().0.push(megabytes);
@@ -59,14 +66,13 @@ pub async fn run(bench: &Bench) -> Result<Vec<Row>> {
 async fn measure(bench: &Bench, kafka: &Kafka, side: Side, backlog: u64) -> Result<(f64, f64, f64)> {
     let (_postgres, db) = database().await?;
     let running = side.start(bench, &db, kafka).await?;
-    // Each is run once unmeasured, so that both JVMs have compiled what it needs.
+    // The first is not measured: it lets the JVMs compile what they need.
     load::drain(&db.pool, kafka, backlog / 2).await?;
     let rate = load::drain(&db.pool, kafka, backlog).await?;
     // Or the writing of the backlog's pages would land in the time that is measured next.
     sqlx::query("vacuum outbox").execute(&db.pool).await?;
     sqlx::query("checkpoint").execute(&db.pool).await?;
-    load::latencies(&db.pool, kafka, bench.seconds).await?;
-    let latencies = load::latencies(&db.pool, kafka, 2 * bench.seconds).await?;
+    let latencies = load::latencies(&db.pool, kafka, bench.seconds).await?;
     let (p50, p99) = (latencies.percentile(50), latencies.percentile(99));
     eprintln!("commit to consumer: {side:?} p50 {p50:.1} ms, p99 {p99:.1} ms");
     Ok((rate, p99, peak_megabytes(running.id())?))

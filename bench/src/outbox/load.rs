@@ -46,7 +46,9 @@ pub async fn bare_producer(kafka: &Kafka, events: u64) -> Result<f64> {
 
 /// Milliseconds from each commit to the consumer. Transactions start on time, however late the earlier ones are.
 pub async fn latencies(pool: &PgPool, kafka: &Kafka, seconds: u64) -> Result<Runs> {
-    let (watcher, events) = (Watcher::new(kafka)?, STEADY_PER_SECOND * seconds);
+    // The flow runs twice as long, and its first half is a warm-up.
+    let (warm_up, events) = (STEADY_PER_SECOND * seconds, 2 * STEADY_PER_SECOND * seconds);
+    let watcher = Watcher::new(kafka)?;
     let arrivals = spawn_blocking(move || watcher.read(events));
     let mut ticks = tokio::time::interval(Duration::from_secs(1) / STEADY_PER_SECOND as u32);
     let mut commits = JoinSet::new();
@@ -60,7 +62,8 @@ pub async fn latencies(pool: &PgPool, kafka: &Kafka, seconds: u64) -> Result<Run
     let waited = |(number, committed): (u64, Result<Instant>)| {
         Ok(arrivals[number as usize].saturating_duration_since(committed?).as_secs_f64() * 1000.0)
     };
-    Ok(Runs(commits.into_iter().map(waited).collect::<Result<_>>()?))
+    let measured = commits.into_iter().filter(|(number, _)| *number >= warm_up);
+    Ok(Runs(measured.map(waited).collect::<Result<_>>()?))
 }
 
 fn backlog(events: u64) -> impl Iterator<Item = Sample> {

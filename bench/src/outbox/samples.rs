@@ -16,7 +16,7 @@ pub const TOPIC: &str = "samples";
 pub const SOURCE: &str = "/bench";
 const PARTITIONS: i32 = 6;
 /// Brings an envelope to 500 bytes.
-const FILLING_BYTES: usize = 235;
+const FILLING_BYTES: usize = 219;
 /// How many events go in one statement.
 const CHUNK: usize = 5000;
 /// A side that delivers nothing for this long has failed.
@@ -74,7 +74,8 @@ impl Watcher {
         settings
             .set("group.id", "bench")
             .set("enable.auto.commit", "false")
-            .set("fetch.queue.backoff.ms", "10");
+            .set("fetch.queue.backoff.ms", "10")
+            .set("fetch.wait.max.ms", "50");
         let mut watcher = Self { consumer: settings.create()?, from: Vec::new() };
         watcher.from = watcher.ends()?;
         Ok(watcher)

@@ -67,7 +67,7 @@ async fn a_request_cancelled_during_begin_does_not_swallow_the_next_commit(readi
     let pool = PgPoolOptions::new().max_connections(1).test_before_acquire(false);
     let pool = pool.connect(&rig.db.through(&link)).await.unwrap();
 
-    link.delay(Duration::from_millis(300));
+    link.freeze();
     assert!(tokio::time::timeout(Duration::from_millis(50), pool.begin()).await.is_err());
     link.heal();
     counters::begin(&pool, &rig.outbox, "a", 1).await.unwrap().commit().await.unwrap();

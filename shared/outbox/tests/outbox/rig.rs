@@ -101,7 +101,7 @@ impl Rig {
     pub async fn ready(&self, reading: Reading) {
         self.leader_after(0).await;
         if reading == Reading::Log {
-            let (name, from) = self.slot().await;
+            let mut earlier = self.slot().await;
             let look = || async {
                 sqlx::query("select pg_logical_emit_message(true, 'test', '')")
                     .execute(&self.db.pool)
@@ -109,7 +109,11 @@ impl Rig {
                     .unwrap();
                 self.slot().await
             };
-            eventually(look, |slot| slot.0 != name || slot.1 > from).await;
+            let moved = |slot: &(String, i64)| {
+                let (name, confirmed) = std::mem::replace(&mut earlier, slot.clone());
+                slot.0 == name && slot.1 > confirmed
+            };
+            eventually(look, moved).await;
         }
     }
 
