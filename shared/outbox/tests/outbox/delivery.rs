@@ -41,8 +41,9 @@ async fn an_old_transaction_does_not_make_the_relay_reread_deleted_rows(reading:
     let rig = Rig::new().await;
     // It has even published, so it keeps a gap open. It also keeps a CDC relay from getting its slot.
     let old = rig.begin("old", 1).await;
-    let _relay = Running::relay(&rig.relay(reading).await);
+    // These come first, or polls during their insert would be counted too.
     rig.count("busy", EVENTS).await;
+    let _relay = Running::relay(&rig.relay(reading).await);
     rig.drained().await;
 
     let statistics = || async {
