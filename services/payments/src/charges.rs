@@ -48,16 +48,19 @@ pub async fn take(
 
 /// Gives a charge back if it was taken, and cancels it if it has not come yet. This is never refused.
 pub async fn refund(tx: &mut Tx, outbox: &Outbox, reference: Uuid) -> Result<(), outbox::Error> {
-    let undone: Option<(Option<String>, Option<Uuid>, Option<Uuid>, Option<i64>)> = sqlx::query_as(
-        "insert into charges (reference, status) values ($1, 'cancelled')
-         on conflict (reference) do update set status = 'refunded' where charges.status = 'taken'
-         returning purpose, payer_id, payee_id, amount",
+    let undone: Option<(String, Uuid, Uuid, i64)> = sqlx::query_as(
+        "with undone as (
+             insert into charges (reference, status) values ($1, 'cancelled')
+             on conflict (reference) do update set status = 'refunded' where charges.status = 'taken'
+             returning *
+         )
+         select purpose, payer_id, payee_id, amount from undone where status = 'refunded'",
     )
     .bind(reference)
     .fetch_optional(&mut **tx)
     .await?;
 
-    if let Some((Some(purpose), Some(user_id), Some(payee), Some(amount))) = undone {
+    if let Some((purpose, user_id, payee, amount)) = undone {
         wallet::record(tx, user_id, Event::Refunded { reference, payee, amount }).await?;
         let purpose = if purpose == name_of(Purpose::Order) { Purpose::Order } else { Purpose::Subscription };
         outbox.publish(tx, &PaymentRefunded { purpose, reference, user_id, amount }).await?;
