@@ -19,7 +19,7 @@ use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 use tracing_subscriber::{EnvFilter, Layer, fmt};
 
-const DEFAULT_LOG: &str = "info,sqlx=warn";
+const DEFAULT_LOG: &str = "info,sqlx=warn,lofty=off";
 const SECONDS_BUCKETS: &[f64] =
     &[0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0];
 /// Histograms keep every sample until it is folded into the buckets, so that must not wait for a scrape.
