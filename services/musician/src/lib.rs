@@ -1,6 +1,7 @@
 //! Artists, releases, orders and statistics.
 
 mod artists;
+mod audio;
 mod orders;
 mod releases;
 mod slice;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use contracts::events::{OrderCompleted, OrderRejected, ReleasePublished};
+use media::Media;
 use outbox::Outbox;
 use rdkafka::ClientConfig;
 use runtime::{Client, Service, settings};
@@ -25,6 +27,7 @@ const COMMAND_TIMEOUT: Duration = Duration::from_secs(3);
 #[derive(Clone)]
 struct App {
     db: PgPool,
+    media: Media,
     slice: handover::Slice,
     kafka: Arc<ClientConfig>,
     outbox: Outbox,
@@ -39,6 +42,7 @@ pub async fn run() -> anyhow::Result<()> {
     let db = service.database(sqlx::migrate!("../../migrations/musician")).await?;
     let app = App {
         slice: service.slice(&db, &slice::MUSICIAN, "monolith").await?,
+        media: Media::start(&mut service, &db).await?,
         db,
         kafka: service.kafka()?.into(),
         outbox: outbox.publishes::<OrderCompleted>().publishes::<OrderRejected>(),
@@ -61,7 +65,7 @@ pub async fn run() -> anyhow::Result<()> {
     service.commands(releases::commands().with_state(app.clone()));
     service.operator(orders::operator::routes().merge(stats::rebuild::routes()).with_state(app.clone()));
     let routes = artists::routes().merge(releases::routes()).merge(orders::routes()).merge(stats::routes());
-    service.run(routes.with_state(app)).await
+    service.run(routes.merge(audio::routes()).with_state(app)).await
 }
 
 fn saga_settings() -> anyhow::Result<saga::Settings> {

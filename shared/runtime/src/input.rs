@@ -5,8 +5,8 @@ use std::ops::{Deref, RangeInclusive};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-const TITLE_CHARS: RangeInclusive<usize> = 1..=300;
-const DESCRIPTION_CHARS: RangeInclusive<usize> = 0..=20_000;
+const TITLE_CHARS: RangeInclusive<usize> = 1..=Title::MAX_CHARS;
+const DESCRIPTION_CHARS: RangeInclusive<usize> = 0..=Description::MAX_CHARS;
 /// The most that the card provider takes: eight digits.
 const MAX_MONEY: i64 = 99_999_999;
 
@@ -37,6 +37,14 @@ pub struct Amount(pub i64);
 #[schema(example = 29_900)]
 #[sqlx(transparent)]
 pub struct Price(pub i64);
+
+impl Title {
+    pub const MAX_CHARS: usize = 300;
+}
+
+impl Description {
+    pub const MAX_CHARS: usize = 20_000;
+}
 
 fn text(given: &str, allowed: RangeInclusive<usize>) -> Result<String, String> {
     let text = given.trim();

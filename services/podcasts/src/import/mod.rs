@@ -1,0 +1,109 @@
+//! Imports a show from the bytes of its feed. It fetches nothing, and publishes no event: old episodes are no news.
+//!
+//! `xml` reads the document, `source` makes sense of its fields, and `merge` stores the episodes.
+
+mod entities;
+mod merge;
+mod notes;
+mod source;
+mod times;
+mod xml;
+
+use std::time::Duration;
+
+use anyhow::Context;
+use axum::extract::{Request, State};
+use axum::http::StatusCode;
+use media::{FileBytes, Limited};
+use runtime::{Error, Json, Query, Result, Tx, User};
+use serde::{Deserialize, Serialize};
+use tokio::sync::Semaphore;
+use tokio::task::spawn_blocking;
+use tokio::time::timeout;
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+use uuid::Uuid;
+
+use self::source::{Skipped, Source};
+use crate::{App, listings, shows};
+
+/// Room for thousands of episodes with long notes.
+pub const MAX_FEED_MEGABYTES: u64 = 50;
+/// An import holds its whole feed in memory, so only a few run at once.
+static IMPORTS: Semaphore = Semaphore::const_new(4);
+/// An import takes a second or two, so a short wait usually finds a place.
+const LONGEST_WAIT: Duration = Duration::from_secs(10);
+
+pub fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new().routes(routes!(import_feed))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Target {
+    /// A show of yours to bring up to date. Without it, the feed becomes a new show.
+    show_id: Option<Uuid>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct ImportReport {
+    show_id: Uuid,
+    /// How many episodes are new.
+    imported: usize,
+    /// How many episodes of an earlier import have changed.
+    updated: u64,
+    skipped: Vec<Skipped>,
+}
+
+/// Import a podcast from the bytes of its RSS feed, up to 50 MB. Nobody is notified.
+#[utoipa::path(
+    post, path = "/imports", params(Target),
+    request_body(content = FileBytes, content_type = "application/rss+xml"),
+    responses((status = 201, body = ImportReport), (status = 200, body = ImportReport))
+)]
+async fn import_feed(
+    State(app): State<App>,
+    user: User,
+    Query(target): Query<Target>,
+    request: Request,
+) -> Result<(StatusCode, Json<ImportReport>)> {
+    let mut body = Limited::new(request, MAX_FEED_MEGABYTES)?;
+    let busy = |_| Error::Unavailable("Too many imports are running. Try again soon.".into());
+    let place = timeout(LONGEST_WAIT, IMPORTS.acquire()).await.map_err(busy)?;
+    let mut bytes = Vec::new();
+    while let Some(chunk) = body.next().await? {
+        bytes.extend_from_slice(&chunk);
+    }
+    // The place goes with the reading, which does not stop when the client leaves.
+    let read = spawn_blocking(move || (xml::read(&bytes).map(Source::new), place));
+    let (source, _place) = read.await.context("cannot read a feed")?;
+    let source = source.map_err(Error::Invalid)?;
+
+    let mut tx = app.slice.begin().await?;
+    let (status, show_id) = match target.show_id {
+        Some(id) => (StatusCode::OK, shows::lock_own(&mut *tx, user, id).await?.id),
+        None => (StatusCode::CREATED, create_show(&mut tx, user, &source).await?),
+    };
+    if listings::find(&mut *tx, show_id).await?.is_none() {
+        source.listing.save(&mut *tx, show_id).await?;
+    }
+    let (imported, updated) = merge::merge(&mut tx, show_id, &source.episodes).await?;
+    tx.commit().await?;
+    Ok((status, Json(ImportReport { show_id, imported, updated, skipped: source.skipped })))
+}
+
+async fn create_show(tx: &mut Tx, author: User, source: &Source) -> Result<Uuid> {
+    if source.title.is_empty() {
+        return Err(Error::Invalid("The feed's channel has no title.".into()));
+    }
+    let id = Uuid::now_v7();
+    sqlx::query("insert into shows (id, author_id, title, description, price) values ($1, $2, $3, $4, 0)")
+        .bind(id)
+        .bind(author.id)
+        .bind(&source.title)
+        .bind(&source.description)
+        .execute(&mut **tx)
+        .await?;
+    Ok(id)
+}

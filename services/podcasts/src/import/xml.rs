@@ -1,0 +1,217 @@
+//! Reads an RSS document into the raw fields of its channel and its items.
+//!
+//! It forgives what podcast apps forgive: a bare `&`, HTML's entities, and a misspelt iTunes namespace. Broken
+//! structure is refused, because any guess could join two episodes or lose one. It expands no DTD.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+
+use encoding_rs::UTF_8;
+use quick_xml::Reader;
+use quick_xml::events::{BytesStart, Event};
+
+use super::entities::unescape;
+use crate::feed::{MAX_EPISODES, is_illegal_in_xml};
+
+const ENDS_EARLY: &str = "The document ends early. Download the feed again.";
+/// The elements that hold show notes. Markup inside them is kept, for `notes` to read.
+pub const NOTES: [&str; 3] = ["content:encoded", "description", "itunes:summary"];
+#[rustfmt::skip]
+const TEXTS: [&str; 11] = [
+    "title", "link", "guid", "pubdate", "dc:date", "language", "url",
+    "itunes:title", "itunes:author", "itunes:duration", "itunes:explicit",
+];
+/// An item offers its audio in a few qualities at most.
+const MAX_ENCLOSURES: usize = 16;
+/// The parser's message quotes the document, whose names can be of any length.
+const MAX_CAUSE_CHARS: usize = 200;
+
+/// What was found in a channel or an item.
+#[derive(Default)]
+pub struct Fields {
+    texts: HashMap<String, String>,
+    pub enclosures: Vec<Enclosure>,
+    pub items: Vec<Fields>,
+}
+
+pub struct Enclosure {
+    pub url: String,
+    pub content_type: String,
+    pub length: String,
+}
+
+impl Fields {
+    /// The first of these elements that is there and not blank, or "".
+    pub fn first(&self, names: &[&str]) -> &str {
+        names.iter().find_map(|name| self.texts.get(*name)).map_or("", String::as_str)
+    }
+}
+
+/// Returns the channel, or a sentence for the client.
+pub fn read(bytes: &[u8]) -> Result<Fields, String> {
+    let text = decode(bytes)?;
+    let mut reader = Reader::from_str(&text);
+    reader.config_mut().allow_dangling_amp = true;
+    reader.config_mut().expand_empty_elements = true;
+    Document { reader, text: &text, itunes_prefix: None }.channel()
+}
+
+/// A byte-order mark decides, then the XML declaration. Nothing is guessed.
+fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, String> {
+    let declared = match Reader::from_reader(bytes.trim_ascii_start()).read_event() {
+        // A declaration that can be read as ASCII is not in UTF-16, whatever it says.
+        Ok(Event::Decl(declaration)) => declaration.encoder().map(|encoding| encoding.output_encoding()),
+        _ => None,
+    };
+    match declared.unwrap_or(UTF_8).decode(bytes) {
+        (text, _, false) => Ok(text),
+        (_, encoding, true) => Err(format!(
+            "The file is not {} text. Save the feed as UTF-8, or name its encoding in its XML declaration.",
+            encoding.name()
+        )),
+    }
+}
+
+struct Document<'a> {
+    reader: Reader<&'a [u8]>,
+    text: &'a str,
+    /// What this document calls the iTunes namespace, with the colon.
+    itunes_prefix: Option<String>,
+}
+
+impl<'a> Document<'a> {
+    fn channel(mut self) -> Result<Fields, String> {
+        let not_a_feed = "This is not an RSS feed: it does not begin with an <rss> element.";
+        let root = self.child().ok().flatten().ok_or(not_a_feed)?;
+        match &*self.name(&root) {
+            "rss" => {}
+            "html" | "head" | "body" => {
+                return Err("This is a web page, not a feed. Look for its RSS link.".into());
+            }
+            "feed" => return Err("This is an Atom feed. Podcasts are imported from RSS.".into()),
+            _ => return Err(not_a_feed.into()),
+        }
+        self.itunes_prefix = root.html_attributes().flatten().find_map(|attribute| {
+            let prefix = lower_case(attribute.key.as_ref().strip_prefix(b"xmlns:")?);
+            lower_case(&attribute.value).contains("itunes.com/dtds/podcast").then_some(prefix + ":")
+        });
+
+        let mut channel = None;
+        while let Some(element) = self.child()? {
+            match &*self.name(&element) {
+                "channel" if channel.is_none() => channel = Some(self.fields("channel")?),
+                "channel" | "item" => return Err(self.at_line("episodes must all be in one <channel>")),
+                _ => self.skip(&element)?,
+            }
+        }
+        channel.ok_or("The feed has no <channel>.".into())
+    }
+
+    fn fields(&mut self, parent: &str) -> Result<Fields, String> {
+        let mut fields = Fields::default();
+        while let Some(element) = self.child()? {
+            let name = self.name(&element);
+            let text = match (parent, &*name) {
+                ("channel", "item") if fields.items.len() == MAX_EPISODES => {
+                    return Err(format!("The feed has more than {MAX_EPISODES} items."));
+                }
+                ("channel", "item") => {
+                    fields.items.push(self.fields("item")?);
+                    continue;
+                }
+                ("channel", "image") => self.fields("image")?.first(&["url"]).to_owned(),
+                (_, "item") => return Err(self.at_line("an <item> is not directly inside the <channel>")),
+                (_, "enclosure" | "media:content") if fields.enclosures.len() < MAX_ENCLOSURES => {
+                    let [url, content_type, length] =
+                        ["url", "type", "length"].map(|key| attribute(&element, key));
+                    fields.enclosures.push(Enclosure { url, content_type, length });
+                    self.skip(&element)?;
+                    continue;
+                }
+                (_, "itunes:image") => self.skip(&element).map(|()| attribute(&element, "href"))?,
+                (_, "itunes:category") => self.skip(&element).map(|()| attribute(&element, "text"))?,
+                (_, name) if NOTES.contains(&name) => self.content(true)?,
+                (_, name) if TEXTS.contains(&name) => self.content(false)?,
+                _ => self.skip(&element).map(|()| String::new())?,
+            };
+            let text = text.replace(is_illegal_in_xml, "");
+            if !text.trim().is_empty() {
+                fields.texts.entry(name).or_insert_with(|| text.trim().to_owned());
+            }
+        }
+        Ok(fields)
+    }
+
+    /// The next element inside the current one, or `None` at its end.
+    fn child(&mut self) -> Result<Option<BytesStart<'a>>, String> {
+        loop {
+            match self.event()? {
+                Event::Start(element) => return Ok(Some(element)),
+                Event::End(_) => return Ok(None),
+                _ => {}
+            }
+        }
+    }
+
+    /// All the text up to the current element's end, that of inner elements too.
+    fn content(&mut self, keep_tags: bool) -> Result<String, String> {
+        let (mut content, mut depth) = (String::new(), 0);
+        loop {
+            let event = self.event()?;
+            let raw = String::from_utf8_lossy(&event);
+            match event {
+                Event::End(_) if depth == 0 => return Ok(content.replace("\r\n", "\n")),
+                Event::Start(_) | Event::End(_) => {
+                    let opens = matches!(event, Event::Start(_));
+                    depth += if opens { 1 } else { -1 };
+                    if keep_tags {
+                        content.extend([if opens { "<" } else { "</" }, &raw, ">"]);
+                    }
+                }
+                Event::Text(_) | Event::CData(_) => content.push_str(&raw),
+                Event::GeneralRef(_) => content.push_str(&unescape(&format!("&{raw};"))),
+                _ => {}
+            }
+        }
+    }
+
+    fn skip(&mut self, element: &BytesStart) -> Result<(), String> {
+        self.reader.read_to_end(element.name()).map(drop).map_err(|error| self.explain(error))
+    }
+
+    fn event(&mut self) -> Result<Event<'a>, String> {
+        match self.reader.read_event().map_err(|error| self.explain(error))? {
+            Event::Eof => Err(ENDS_EARLY.into()),
+            event => Ok(event),
+        }
+    }
+
+    fn name(&self, element: &BytesStart) -> String {
+        let name = lower_case(element.name().as_ref());
+        let local = self.itunes_prefix.as_ref().and_then(|prefix| name.strip_prefix(prefix));
+        local.map(|local| format!("itunes:{local}")).unwrap_or(name)
+    }
+
+    fn explain(&self, error: quick_xml::Error) -> String {
+        if !self.text.contains("</rss>") {
+            return ENDS_EARLY.into();
+        }
+        self.at_line(&error.to_string().chars().take(MAX_CAUSE_CHARS).collect::<String>())
+    }
+
+    fn at_line(&self, cause: &str) -> String {
+        let read = self.text.bytes().take(self.reader.buffer_position() as usize);
+        format!("The feed is broken at line {}: {cause}.", 1 + read.filter(|byte| *byte == b'\n').count())
+    }
+}
+
+fn attribute(element: &BytesStart, name: &str) -> String {
+    let mut attributes = element.html_attributes();
+    let found = attributes.with_checks(false).flatten().find(|found| lower_case(found.key.as_ref()) == name);
+    let value = found.map(|found| unescape(&String::from_utf8_lossy(&found.value))).unwrap_or_default();
+    value.trim().replace(is_illegal_in_xml, "")
+}
+
+fn lower_case(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).to_ascii_lowercase()
+}
