@@ -2,6 +2,7 @@
 
 mod client;
 mod dead_letters;
+mod import;
 mod sagas;
 mod stats;
 mod status;
@@ -31,6 +32,8 @@ pub enum Command {
     Stats(stats::Stats),
     /// Watch the slices, and move them out of the monolith and back
     Strangler(strangler::Strangler),
+    /// Import a podcast from its RSS feed
+    Import(import::Import),
 }
 
 impl Command {
@@ -43,6 +46,7 @@ impl Command {
             Self::Sagas(sagas) => sagas.run(&stack).await,
             Self::Stats(stats) => stats.run(&stack).await,
             Self::Strangler(slices) => slices.run(&stack).await,
+            Self::Import(import) => import.run(&stack).await,
         }
     }
 }

@@ -4,7 +4,7 @@ use std::fs;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use reqwest::StatusCode;
+use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
 
 use super::{Secrets, SignIn, Stack};
@@ -14,6 +14,8 @@ const OWNER: &str = "label@pymusic.test";
 /// For events to reach the catalogue, and in phase `legacy` for an artist to reach the service.
 const PATIENCE: Duration = Duration::from_secs(60);
 const PAUSE: Duration = Duration::from_millis(300);
+/// The length of a sample episode. Each track names its own.
+const EPISODE_SECONDS: u16 = 12;
 
 /// Does nothing once it has succeeded. A stack works without samples, so a failure is only reported.
 pub async fn load_once(stack: &Stack, secrets: &Secrets) {
@@ -49,7 +51,12 @@ async fn add_what_is_missing(client: &Client) -> Result<()> {
         let id = find_or_add(client, "/musician-svc/artists", "/musician-svc/artists", &artist).await?;
         for release in releases {
             let add_at = format!("/musician-svc/artists/{id}/releases");
-            find_or_add(client, "/musician-svc/releases", &add_at, &release).await?;
+            let id = find_or_add(client, "/musician-svc/releases", &add_at, &release).await?;
+            let mut release = client.get(&format!("/musician-svc/releases/{id}")).await?;
+            for track in take_list(&mut release, "tracks") {
+                let id = track["id"].as_str().context("a track has no id")?;
+                add_audio(client, &format!("/musician-svc/tracks/{id}"), &track).await?;
+            }
         }
     }
     for mut show in take_list(&mut sample, "shows") {
@@ -57,7 +64,8 @@ async fn add_what_is_missing(client: &Client) -> Result<()> {
         let id = find_or_add(client, "/podcasts-svc/shows", "/podcasts-svc/shows", &show).await?;
         let path = format!("/podcasts-svc/shows/{id}/episodes");
         for episode in episodes {
-            find_or_add(client, &path, &path, &episode).await?;
+            let id = find_or_add(client, &path, &path, &episode).await?;
+            add_audio(client, &format!("/podcasts-svc/episodes/{id}"), &episode).await?;
         }
     }
     let catalogue: Value = client.get("/tracks?limit=1").await?;
@@ -74,6 +82,17 @@ async fn find_or_add(client: &Client, list_at: &str, add_at: &str, thing: &Value
         None => client.post(add_at, thing).await?,
     };
     found["id"].as_str().map(String::from).with_context(|| format!("{add_at} gave no id"))
+}
+
+/// Gives a track or an episode a short tune, so that its play button works.
+async fn add_audio(client: &Client, path: &str, thing: &Value) -> Result<()> {
+    let seconds = thing["duration_seconds"].as_u64().map_or(Ok(EPISODE_SECONDS), u16::try_from)?;
+    let tune = media::melody(&thing["title"].to_string(), seconds);
+    match client.send::<Value>(client.request(Method::PUT, &format!("{path}/audio")).body(tune)).await {
+        // A conflict means that the monolith still owns the episodes, and it knows nothing of audio.
+        Err(error) if Refusal::status_of(&error) != Some(StatusCode::CONFLICT) => Err(error),
+        _ => Ok(()),
+    }
 }
 
 fn take_list(object: &mut Value, field: &str) -> Vec<Value> {

@@ -1,0 +1,96 @@
+//! `pymusic import`: brings in a podcast from its feed. The download happens here, because no service fetches a URL.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use reqwest::Method;
+use serde::Deserialize;
+use uuid::Uuid;
+
+use super::Client;
+use crate::stack::{SignIn, Stack};
+
+/// The longest silence from the feed's host.
+const SILENCE: Duration = Duration::from_secs(30);
+const MAX_BYTES: u64 = podcasts::MAX_FEED_MEGABYTES * 1024 * 1024;
+
+#[derive(Args)]
+pub struct Import {
+    /// The podcast's RSS feed
+    #[arg(value_name = "FILE_OR_URL")]
+    feed: String,
+    /// Bring this show up to date, instead of making a new one
+    #[arg(long, value_name = "ID")]
+    show: Option<Uuid>,
+    /// The show's author, who is the admin unless this is given
+    #[arg(long, requires = "password")]
+    email: Option<String>,
+    /// That user's password
+    #[arg(long, env = "PYMUSIC_PASSWORD", hide_env_values = true)]
+    password: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Report {
+    show_id: Uuid,
+    imported: usize,
+    updated: usize,
+    skipped: Vec<Skipped>,
+}
+
+#[derive(Deserialize)]
+struct Skipped {
+    item: usize,
+    title: String,
+    reason: String,
+}
+
+impl Import {
+    pub async fn run(self, stack: &Stack) -> Result<()> {
+        let author = match self.email.zip(self.password) {
+            Some((email, password)) => {
+                Client::visitor(&stack.gateway)?.sign_in(&SignIn { email, password }).await?
+            }
+            None => Client::admin(stack).await?,
+        };
+        let feed = if self.feed.starts_with("http://") || self.feed.starts_with("https://") {
+            download(&self.feed).await.context("cannot download the feed")?
+        } else {
+            read(&self.feed).with_context(|| format!("cannot read {}", self.feed))?
+        };
+
+        let request = author.request(Method::POST, "/podcasts-svc/imports").query(&[("show_id", self.show)]);
+        let Report { show_id, imported, updated, skipped } = author.send(request.body(feed)).await?;
+        println!("Episodes  {imported} new, {updated} updated, {} skipped", skipped.len());
+        for Skipped { item, title, reason } in skipped {
+            println!("Skipped   item {item}, \"{title}\". {reason}");
+        }
+        println!("Show      {show_id}");
+        println!("Feed      {}/podcasts-svc/shows/{show_id}/feed.xml", stack.gateway);
+        Ok(())
+    }
+}
+
+fn read(path: &str) -> Result<Vec<u8>> {
+    within_limit(std::fs::metadata(path)?.len())?;
+    Ok(std::fs::read(path)?)
+}
+
+async fn download(url: &str) -> Result<Vec<u8>> {
+    // Many podcast hosts refuse a client that gives no name.
+    let client = reqwest::Client::builder().user_agent(concat!("pymusic/", env!("CARGO_PKG_VERSION")));
+    let client = client.connect_timeout(SILENCE).read_timeout(SILENCE).build()?;
+    let mut reply = client.get(url).send().await?.error_for_status()?;
+    let mut feed = Vec::new();
+    while let Some(chunk) = reply.chunk().await? {
+        feed.extend_from_slice(&chunk);
+        within_limit(feed.len() as u64)?;
+    }
+    Ok(feed)
+}
+
+fn within_limit(bytes: u64) -> Result<()> {
+    ensure!(bytes <= MAX_BYTES, "it is larger than {} MB", podcasts::MAX_FEED_MEGABYTES);
+    Ok(())
+}
