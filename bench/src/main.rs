@@ -3,6 +3,7 @@
 mod debezium;
 mod frame;
 mod gateway;
+mod import;
 mod inbox;
 mod outbox;
 mod pgbench;
@@ -34,6 +35,8 @@ struct Arguments {
 enum Name {
     /// Beside HAProxy and nginx
     Gateway,
+    /// A feed of 5,000 episodes, beside the time that we promise
+    Import,
     /// Both relays beside Debezium and a bare producer
     Outbox,
     /// A check that Debezium can take the place of the outbox's relay
@@ -54,6 +57,7 @@ async fn main() -> anyhow::Result<()> {
         let bench = Bench::new(&format!("{name:?}").to_lowercase(), rounds, seconds)?;
         let rows = match name {
             Name::Gateway => gateway::run(&bench).await?,
+            Name::Import => import::run(&bench).await?,
             Name::Outbox => outbox::run(&bench).await?,
             Name::Debezium => debezium::run(&bench).await?,
             Name::Inbox => inbox::run(&bench).await?,

@@ -1,0 +1,90 @@
+//! Uploads that need the stack's own processes: to weigh them, or to kill one.
+
+use std::process::Command;
+
+use e2e::{System, eventually};
+use serde_json::Value;
+use tokio::io::AsyncWriteExt;
+
+use super::{MP3, an_episode, audio_of, begin_request, fetch, status_on, wav, wav_header};
+
+const MEGABYTE: usize = 1 << 20;
+
+/// What the processes that an upload passes through hold in memory, together.
+fn resident_megabytes(status: &Value) -> usize {
+    let ids = ["gateway", "strangler", "podcasts"]
+        .iter()
+        .flat_map(|name| status["processes"][name].as_array().unwrap());
+    let ids = ids.map(Value::to_string).collect::<Vec<_>>().join(",");
+    let sizes = Command::new("ps").args(["-o", "rss=", "-p", &ids]).output().unwrap().stdout;
+    String::from_utf8(sizes)
+        .unwrap()
+        .split_whitespace()
+        .map(|size| size.parse::<usize>().unwrap())
+        .sum::<usize>()
+        / 1024
+}
+
+#[tokio::test]
+async fn a_large_file_goes_up_and_down_in_flat_memory() {
+    const SIZE: usize = 400 * MEGABYTE;
+    let system = System::exclusive().await;
+    let (ada, episode) = an_episode(&system, MP3).await;
+    let status = serde_json::from_str(&system.pymusic(&["status", "--json"]).await).unwrap();
+    let before = resident_megabytes(&status);
+    assert!(before > 0);
+    let assert_flat = || {
+        let now = resident_megabytes(&status);
+        assert!(now < before + 150, "memory grew from {before} MB to {now} MB");
+    };
+
+    let mut upload =
+        begin_request(&system, &ada, &format!("PUT {}", audio_of(&episode)), SIZE as u64 + 44).await;
+    upload.write_all(&wav_header(SIZE as u32, MEGABYTE as u32)).await.unwrap();
+    for _ in 0..20 {
+        upload.write_all(&vec![7; SIZE / 20]).await.unwrap();
+        assert_flat();
+    }
+    assert_eq!(status_on(upload).await, "200");
+    assert_eq!(
+        ada.get(&format!("/podcasts-svc/episodes/{episode}")).await.expect(200)["duration_seconds"],
+        400
+    );
+
+    let mut download = ada.get(&audio_of(&episode)).into_request().send().await.unwrap();
+    assert_flat();
+    let mut length = 0;
+    while let Some(chunk) = download.chunk().await.unwrap() {
+        length += chunk.len();
+    }
+    assert_flat();
+    assert_eq!(length, SIZE + 44);
+    // Gives the disk back.
+    ada.put(&audio_of(&episode)).body(MP3).await.expect(200);
+}
+
+#[tokio::test]
+async fn the_old_audio_outlives_a_service_killed_in_mid_upload() {
+    let system = System::exclusive().await;
+    let (ada, episode) = an_episode(&system, MP3).await;
+    let (db, audio) = (system.database("podcasts"), wav(400_000, 8000));
+    let mut upload =
+        begin_request(&system, &ada, &format!("PUT {}", audio_of(&episode)), audio.len() as u64).await;
+    upload.write_all(&audio[..300_000]).await.unwrap();
+    let begun = "select from media_files where expires_at > now() and key > $1::uuid";
+    eventually(
+        async || sqlx::query(begun).bind(&episode).fetch_all(&db).await.unwrap().len(),
+        |rows| *rows == 1,
+    )
+    .await;
+
+    system.kill("podcasts").await;
+    system.start("podcasts").await;
+
+    eventually(
+        || ada.get(&format!("/podcasts-svc/episodes/{episode}")).into_future(),
+        |reply| reply.status == 200,
+    )
+    .await;
+    assert_eq!(fetch(&ada, &audio_of(&episode)).await, MP3);
+}
