@@ -77,8 +77,10 @@ async fn handled_in_order(pool: &PgPool) -> Result<()> {
     Ok(())
 }
 
-/// Each record's partition, with its key, content type and value.
-fn contents(records: &[OwnedMessage]) -> Result<BTreeSet<(i32, [Option<&[u8]>; 3])>> {
+/// A record's partition, with its key, content type and value.
+type Content<'a> = (i32, [Option<&'a [u8]>; 3]);
+
+fn contents(records: &[OwnedMessage]) -> Result<BTreeSet<Content<'_>>> {
     let content = |record| {
         let mut headers = OwnedMessage::headers(record).context("a record has no headers")?.iter();
         let content_type =
