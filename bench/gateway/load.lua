@@ -3,7 +3,8 @@ local heads, turn, new_addresses = {}, 0, false
 
 function init(args)
   for token in io.lines(args[1] .. ".tokens") do
-    heads[#heads + 1] = wrk.format(nil, nil, { Authorization = "Bearer " .. token })
+    wrk.headers.Authorization = "Bearer " .. token
+    heads[#heads + 1] = wrk.format()
   end
   new_addresses = args[2] == "true"
   math.randomseed(os.time())

@@ -9,14 +9,21 @@ mod tokens;
 use anyhow::Result;
 
 use self::load::Load;
-use self::sides::Side::{Gateway, HaProxy, Nginx};
+use self::sides::Side::{Gateway, HaProxy, Nginx, Strangler};
 use self::sides::{Lab, Side};
 use crate::frame::{Bench, Runs};
 use crate::process::{cpu_seconds, peak_megabytes};
 use crate::report::Row;
 
-const USUAL: Load =
-    Load { connections: 64, path: "/small", reply_bytes: 1024, tokens: "known", new_addresses: false };
+const USUAL: Load = Load {
+    connections: 64,
+    path: "/podcasts-svc/shows",
+    reply_bytes: 1024,
+    tokens: "known",
+    new_addresses: false,
+};
+/// The strangler takes only requests that show it.
+const GATEWAY_TOKEN: &str = "a-token-for-the-benchmark";
 const FLOOD_REQUESTS: f64 = 1_000_000.0;
 
 pub async fn run(bench: &Bench) -> Result<Vec<Row>> {
@@ -49,6 +56,11 @@ pub async fn run(bench: &Bench) -> Result<Vec<Row>> {
         Row::more_is_better("requests per CPU-second, every token new, beside HAProxy", &ours, &haproxy)
             .target(1.0),
     );
+
+    let measure = async |side| efficiency(&lab, side, USUAL).await;
+    let [strangler, gateway] = bench.alternate("phase service", [Strangler, Gateway], measure).await?;
+    let name = "requests per CPU-second, the strangler in phase service, beside the gateway";
+    rows.push(Row::more_is_better(name, &strangler, &gateway).target(1.0));
 
     let measure = async |side| {
         let proxy = lab.warm(side, USUAL).await?;

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::Deserialize;
 
-use super::USUAL;
+use super::{GATEWAY_TOKEN, USUAL};
 use crate::frame::Runs;
 use crate::process::on_core;
 
@@ -43,6 +43,7 @@ impl Load {
             "--timeout=30s",
             "-sload.lua",
         ]);
+        wrk.arg(format!("-Hx-gateway-token: {GATEWAY_TOKEN}"));
         wrk.arg(format!("http://{address}{}", self.path)).args([
             "--",
             self.tokens,
