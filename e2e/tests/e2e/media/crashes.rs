@@ -88,3 +88,26 @@ async fn the_old_audio_outlives_a_service_killed_in_mid_upload() {
     .await;
     assert_eq!(fetch(&ada, &audio_of(&episode)).await, MP3);
 }
+
+#[tokio::test]
+async fn the_audio_of_a_deleted_episode_or_show_is_released() {
+    let system = System::exclusive().await;
+    let [(ada, deleted), (bob, orphan), (_, kept)] =
+        [an_episode(&system, MP3).await, an_episode(&system, MP3).await, an_episode(&system, MP3).await];
+    ada.delete(&format!("/podcasts-svc/episodes/{deleted}")).await.expect(204);
+    let about = bob.get(&format!("/podcasts-svc/episodes/{orphan}")).await.expect(200);
+    bob.delete(&format!("/podcasts-svc/shows/{}", about["show_id"].as_str().unwrap())).await.expect(204);
+    let episodes = vec![deleted, orphan, kept];
+
+    // A replica looks for them once an hour, and when it starts.
+    system.kill("podcasts").await;
+    system.start("podcasts").await;
+
+    let db = system.database("podcasts");
+    let owners = async || -> Vec<String> {
+        let owners =
+            sqlx::query_scalar("select owner_id::text from media_files where owner_id = any($1::uuid[])");
+        owners.bind(&episodes).fetch_all(&db).await.unwrap()
+    };
+    eventually(owners, |owners| *owners == episodes[2..]).await;
+}
