@@ -1,5 +1,6 @@
 //! `pymusic`: runs Py.Music without Docker, and operates it.
 
+mod audit;
 mod compose;
 mod local;
 mod operate;

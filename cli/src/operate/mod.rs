@@ -34,6 +34,8 @@ pub enum Command {
     Strangler(strangler::Strangler),
     /// Import a podcast from its RSS feed
     Import(import::Import),
+    /// Check across all services that nothing is lost, doubled or left unfinished
+    Audit(crate::audit::Audit),
 }
 
 impl Command {
@@ -47,6 +49,7 @@ impl Command {
             Self::Stats(stats) => stats.run(&stack).await,
             Self::Strangler(slices) => slices.run(&stack).await,
             Self::Import(import) => import.run(&stack).await,
+            Self::Audit(audit) => audit.run(&stack).await,
         }
     }
 }

@@ -4,6 +4,7 @@
 //! local stack.
 
 mod accounts;
+mod audit;
 mod bad_input;
 mod catalogue;
 mod dead_letters;

@@ -71,11 +71,7 @@ impl Kafka {
 
     /// Every record that the topic holds now, partition by partition, each in its order.
     pub async fn records(&self, topic: &str) -> Vec<OwnedMessage> {
-        let read = || {
-            let (config, topic) = (self.config(), topic.to_owned());
-            async { tokio::task::spawn_blocking(move || read_topic(config, &topic)).await.expect("no panic") }
-        };
-        eventually(read, Result::is_ok).await.expect("only a success is accepted")
+        records(&self.config(), topic).await
     }
 
     /// Starts it on the same data and port, and waits until it is ready.
@@ -101,6 +97,15 @@ impl Kafka {
     pub async fn resume(&self) {
         self.0.process.lock().await.as_mut().expect("Kafka runs").resume();
     }
+}
+
+/// [`Kafka::records`], for any cluster.
+pub async fn records(kafka: &ClientConfig, topic: &str) -> Vec<OwnedMessage> {
+    let read = || {
+        let (config, topic) = (kafka.clone(), topic.to_owned());
+        async { tokio::task::spawn_blocking(move || read_topic(config, &topic)).await.expect("no panic") }
+    };
+    eventually(read, Result::is_ok).await.expect("only a success is accepted")
 }
 
 fn read_topic(mut config: ClientConfig, topic: &str) -> KafkaResult<Vec<OwnedMessage>> {

@@ -11,7 +11,7 @@ mod scratch;
 use std::fmt::Debug;
 use std::time::{Duration, Instant};
 
-pub use kafka::Kafka;
+pub use kafka::{Kafka, records};
 pub use link::Link;
 pub use postgres::{Database, Postgres};
 pub use scratch::Scratch;

@@ -1,0 +1,135 @@
+//! What the run asks of Kafka directly. The clients are kept, because making one costs more than the question.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use contracts::operations::Flows;
+use e2e::{System, eventually};
+use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
+use rdkafka::error::{KafkaError, KafkaResult};
+use rdkafka::types::RDKafkaErrorCode::LeaderNotAvailable;
+use rdkafka::{Offset, TopicPartitionList};
+use tokio::task::spawn_blocking;
+
+use crate::calls::until;
+
+const CONSUMING: [&str; 5] = ["monolith", "podcasts", "musician", "payments", "notifications"];
+/// Short, so that a question which a dead broker has swallowed adds little to a recovery's time.
+const TIMEOUT: Duration = Duration::from_secs(2);
+
+/// A consumer group, seen from outside: the client has the group's name, and never joins it.
+pub struct Reader {
+    pub service: &'static str,
+    pub group: String,
+    pub topics: Vec<&'static str>,
+    client: Arc<BaseConsumer>,
+}
+
+/// Every consumer, as the running services have registered it.
+pub async fn readers(system: &System) -> Vec<Reader> {
+    let (catalogue, mut readers) = (contracts::events::catalogue(), Vec::new());
+    for service in CONSUMING {
+        let ask = || async { serde_json::from_value(system.internal(service).get("/flows").await.json()) };
+        let flows =
+            eventually(ask, |flows| flows.as_ref().is_ok_and(|flows: &Flows| !flows.consumers.is_empty()));
+        for (group, types) in flows.await.expect("only a success is accepted").consumers {
+            let read =
+                catalogue.iter().filter(|contract| types.iter().any(|name| name == contract.event_type));
+            let topics = Vec::from_iter(BTreeSet::from_iter(read.map(|contract| contract.topic)));
+            let mut settings = system.kafka();
+            settings
+                .set("group.id", &group)
+                .set("enable.auto.commit", "false")
+                .set("reconnect.backoff.max.ms", "500");
+            readers.push(Reader {
+                service,
+                group,
+                topics,
+                client: Arc::new(settings.create().expect("a client")),
+            });
+        }
+    }
+    readers
+}
+
+impl Reader {
+    /// Returns once the group has read all that its topics hold now.
+    pub async fn catch_up(&self) {
+        let topics = self.topics.clone();
+        // Kafka takes "the end" in place of a time.
+        let ends = move |client: &BaseConsumer| {
+            client.offsets_for_times(partitions(client, &topics, Offset::End)?, TIMEOUT)
+        };
+        let ends = self.insist(move |client| ends(client).and_then(without_errors)).await;
+        until(&format!("consumer {}", self.group), async || {
+            let mut asked = ends.clone();
+            asked.set_all_offsets(Offset::Invalid).expect("a valid offset");
+            let read =
+                self.ask(|client| client.committed_offsets(asked, TIMEOUT).and_then(without_errors)).await;
+            let read = read.map_err(|error| error.to_string())?.to_topic_map();
+            // A group that has committed nothing has a negative offset.
+            let number = |offset: &Offset| offset.to_raw().unwrap_or(0).max(0);
+            let behind = ends
+                .to_topic_map()
+                .into_iter()
+                .find(|(partition, end)| number(&read[partition]) < number(end));
+            behind.map_or(Ok(()), |((topic, partition), _)| {
+                Err(format!("behind in partition {partition} of {topic}"))
+            })
+        })
+        .await
+    }
+
+    /// Sets the group's offsets in a topic back to zero. Kafka allows that once the group has no members.
+    pub async fn rewind(&self, topic: &'static str) {
+        self.insist(move |client| {
+            client.commit(&partitions(client, &[topic], Offset::Offset(0))?, CommitMode::Sync)
+        })
+        .await
+    }
+
+    /// The process that leads a topic's first partition. The group need not read that topic.
+    pub async fn leader_of(&self, topic: &'static str) -> String {
+        format!("kafka.{}", self.insist(move |client| leaders(client, topic)).await[0])
+    }
+
+    async fn insist<T: Send + 'static>(
+        &self,
+        question: impl Fn(&BaseConsumer) -> KafkaResult<T> + Clone + Send + 'static,
+    ) -> T {
+        until("a call to Kafka", async || self.ask(question.clone()).await).await
+    }
+
+    /// The client blocks, so it gets a thread.
+    async fn ask<T: Send + 'static>(&self, question: impl FnOnce(&BaseConsumer) -> T + Send + 'static) -> T {
+        let client = self.client.clone();
+        let answer = spawn_blocking(move || {
+            // Its reports of lost connections would pile up.
+            while client.poll(Duration::ZERO).is_some() {}
+            question(&client)
+        });
+        answer.await.expect("no panic")
+    }
+}
+
+fn partitions(client: &BaseConsumer, topics: &[&str], offset: Offset) -> KafkaResult<TopicPartitionList> {
+    let mut all = TopicPartitionList::new();
+    for topic in topics {
+        all.add_partition_range(topic, 0, leaders(client, topic)?.len() as i32 - 1);
+    }
+    all.set_all_offsets(offset).map(|()| all)
+}
+
+fn without_errors(list: TopicPartitionList) -> KafkaResult<TopicPartitionList> {
+    list.elements().iter().try_for_each(|partition| partition.error())?;
+    Ok(list)
+}
+
+fn leaders(client: &BaseConsumer, topic: &str) -> KafkaResult<Vec<i32>> {
+    let metadata = client.fetch_metadata(Some(topic), TIMEOUT)?;
+    let partitions = metadata.topics().iter().flat_map(|topic| topic.partitions());
+    let leaders = Vec::from_iter(partitions.map(|partition| partition.leader()));
+    let all_led = !leaders.is_empty() && leaders.iter().all(|leader| *leader > 0);
+    all_led.then_some(leaders).ok_or(KafkaError::MetadataFetch(LeaderNotAvailable))
+}

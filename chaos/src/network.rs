@@ -1,0 +1,100 @@
+//! The connections that can be broken.
+//!
+//! The first replica of each service reaches its database and its peers through links. The second goes direct,
+//! so a fault splits the replicas, as a real network does. People reach the gateway through a link too.
+//! Kafka has none: its clients take the brokers' addresses from the brokers, and would go round it.
+
+use std::collections::BTreeMap;
+
+use e2e::{Client, System};
+use futures::future::join_all;
+use serde_json::Value;
+use testkit::Link;
+use url::Url;
+
+/// Each service, and the services whose internal listeners it calls.
+const CALLERS: [(&str, &[&str]); 6] = [
+    ("strangler", &["monolith", "podcasts", "musician"]),
+    ("monolith", &["podcasts", "musician"]),
+    ("podcasts", &["monolith"]),
+    ("musician", &["payments", "monolith"]),
+    ("payments", &[]),
+    ("notifications", &["musician"]),
+];
+
+#[derive(Default)]
+pub struct Network {
+    pub paths: Vec<Path>,
+    /// The `--set` flags that lead a process through its links.
+    settings: BTreeMap<String, Vec<String>>,
+    gateway: String,
+}
+
+/// The links from one process to every replica of another.
+pub struct Path {
+    pub name: String,
+    pub links: Vec<Link>,
+}
+
+impl Network {
+    /// Makes the links, and restarts the services that use them.
+    pub async fn lay(system: &System) -> Self {
+        let (about, mut network) = (&system.about, Self::default());
+        network.gateway = network.link("people to gateway".into(), &about["gateway"]).await;
+        for (service, peers) in CALLERS {
+            network.route(service, "postgres", "DATABASE_URL", &about["databases"][service]).await;
+            for peer in peers {
+                let prefix = format!("PYMUSIC_{}", peer.to_uppercase());
+                network
+                    .route(service, peer, &format!("{prefix}_INTERNAL_URL"), &about["internal"][peer])
+                    .await;
+                if service == "strangler" {
+                    network.route(service, peer, &format!("{prefix}_URL"), &about["public"][peer]).await;
+                }
+            }
+        }
+        network.route("payments", "card-sandbox", "PYMUSIC_CARD_URL", &about["public"]["card-sandbox"]).await;
+        join_all(network.settings.keys().map(|process| network.start_process(system, process))).await;
+        network
+    }
+
+    pub fn gateway(&self) -> Client {
+        Client::new(&self.gateway)
+    }
+
+    /// `pymusic start NAME`, with each replica on the links that it had.
+    pub async fn start(&self, system: &System, name: &str) {
+        let processes = match [1, 2].map(|number| format!("{name}.{number}")) {
+            replicas if self.settings.contains_key(&replicas[0]) => replicas.to_vec(),
+            _ => vec![name.to_owned()],
+        };
+        join_all(processes.iter().map(|process| self.start_process(system, process))).await;
+    }
+
+    async fn start_process(&self, system: &System, process: &str) {
+        let settings = self.settings.get(process).into_iter().flatten().map(String::as_str);
+        system.pymusic(&Vec::from_iter(["start", process].into_iter().chain(settings))).await;
+    }
+
+    async fn route(&mut self, service: &str, to: &str, variable: &str, urls: &Value) {
+        let process = format!("{service}.1");
+        let linked = self.link(format!("{process} to {to}"), urls).await;
+        self.settings.entry(process).or_default().push(format!("--set={variable}={linked}"));
+    }
+
+    /// Adds a link to the path for each of `urls`, which is one or a list, and returns the links' own.
+    async fn link(&mut self, name: String, urls: &Value) -> String {
+        let mut path =
+            self.paths.pop_if(|last| last.name == name).unwrap_or(Path { name, links: Vec::new() });
+        let mut linked = Vec::new();
+        for url in urls.as_array().map_or(std::slice::from_ref(urls), Vec::as_slice) {
+            let mut url = Url::parse(url.as_str().expect("a URL is text")).expect("a valid URL");
+            let link = Link::to(url.socket_addrs(|| None).expect("an address")[0]).await;
+            url.set_port(Some(link.address().port())).expect("a URL with a host");
+            linked.push(url.as_str().trim_end_matches('/').to_owned());
+            path.links.push(link);
+        }
+        self.paths.push(path);
+        linked.join(",")
+    }
+}

@@ -1,0 +1,180 @@
+//! An author publishes, edits and deletes, in both slices, and follows their own show and artist.
+//!
+//! Creating a thing takes no key, so it is tried once. With no answer, its outcome is unknown.
+
+use std::collections::HashSet;
+
+use contracts::topics;
+use e2e::{Client, User, id};
+use fastrand::Rng;
+use rdkafka::{ClientConfig, Message};
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+use super::{Market, column};
+use crate::Record;
+use crate::calls::{Session, attempt, insist};
+use crate::record::once_each;
+
+const EDITED: &str = "Edited";
+
+pub struct Author {
+    id: String,
+    session: Session,
+    rng: Rng,
+    show: String,
+    artist: String,
+    pub track: String,
+    /// The ids of the newest episode until it is edited, and of the newest paid show until it is deleted.
+    to_edit: Option<String>,
+    to_delete: Option<String>,
+    /// These four are named by titles, which the client chooses, and the last two by ids.
+    episodes: Record,
+    releases: Record,
+    artists: Record,
+    shows: Record,
+    edits: Record,
+    deletions: Record,
+    /// The ids of the paid shows that were acknowledged, each with its title.
+    paid_shows: Vec<(String, String)>,
+}
+
+impl Author {
+    pub async fn new(gateway: &Client, rng: Rng) -> Self {
+        let user = User::sign_up(gateway, "Author").await;
+        let (show, artist) =
+            (user.create_show("Night Radio", 0).await, user.create_artist("The Retries").await);
+        tokio::join!(user.follow("shows", &show), user.follow("artists", &artist));
+        // It has an artist of its own, so that the first one has no release but those in the record.
+        let track = user.publish_track(&user.create_artist("The Hits").await).await;
+        let (episodes, releases, artists, shows, edits, deletions) = Default::default();
+        let (session, to_edit, to_delete, paid_shows) = (Session::of(&user), None, None, Vec::new());
+        Self {
+            id: user.id,
+            session,
+            rng,
+            show,
+            artist,
+            track,
+            to_edit,
+            to_delete,
+            episodes,
+            releases,
+            artists,
+            shows,
+            edits,
+            deletions,
+            paid_shows,
+        }
+    }
+
+    pub async fn act(&mut self, market: &Market) {
+        let client = self.session.client().await;
+        let (title, price) = (format!("{} {}", self.id, Uuid::new_v4()), self.rng.u32(100..400));
+        match self.rng.u8(..20) {
+            0..4 => {
+                let tracks = json!([{ "title": "Side A", "duration_seconds": 180 }]);
+                let release = json!({ "title": title, "price": price, "copies": 3, "tracks": tracks });
+                let path = format!("/musician-svc/artists/{}/releases", self.artist);
+                let created = create(&client, &path, release, &title, &mut self.releases).await;
+                market.releases.borrow_mut().extend(created);
+            }
+            4..6 => {
+                drop(create(&client, "/artists", json!({ "name": title }), &title, &mut self.artists).await)
+            }
+            6..9 => {
+                let show = json!({ "title": title, "price": price });
+                self.to_delete = create(&client, "/shows", show, &title, &mut self.shows).await;
+                self.paid_shows.extend(self.to_delete.clone().map(|id| (id, title)));
+                market.shows.borrow_mut().extend(self.to_delete.clone());
+            }
+            9 if let Some(show) = self.to_delete.take() => {
+                let reply = insist(client.delete(&format!("/podcasts-svc/shows/{show}"))).await;
+                // A 404 answers a repeat whose first copy did the work.
+                assert!(matches!(reply.status, 204 | 404), "deleting show {show}: {reply:?}");
+                self.deletions.acknowledge(&show);
+            }
+            10..13 if let Some(episode) = self.to_edit.take() => {
+                let edit = json!({ "description": EDITED });
+                insist(client.patch(&format!("/podcasts-svc/episodes/{episode}"), edit)).await.expect(200);
+                self.edits.acknowledge(&episode);
+            }
+            _ => {
+                let path = format!("/podcasts-svc/shows/{}/episodes", self.show);
+                self.to_edit =
+                    create(&client, &path, json!({ "title": title }), &title, &mut self.episodes).await;
+            }
+        }
+    }
+
+    pub fn records(&self) -> [&Record; 6] {
+        [&self.episodes, &self.releases, &self.artists, &self.shows, &self.edits, &self.deletions]
+    }
+
+    pub async fn compare(&self, kafka: &ClientConfig) -> Vec<String> {
+        let client = self.session.client().await;
+        let own = async |path, field: &str| {
+            let mut all = client.list(path).await;
+            all.retain(|item| item[field].as_str().is_some_and(|title| title.starts_with(&self.id)));
+            all
+        };
+        let episodes = client.list(&format!("/podcasts-svc/shows/{}/episodes", self.show)).await;
+        let releases = own("/musician-svc/releases", "title").await;
+        let tracks = own("/tracks", "release_title").await;
+        let artists = own("/musician-svc/artists", "name").await;
+        let shows = column(&own("/podcasts-svc/shows", "title").await, "title");
+        let news = client.list("/notifications-svc/notifications").await;
+
+        let edited = episodes.iter().filter(|episode| episode["description"] == EDITED);
+        let (gone_ids, gone_titles): (Vec<_>, Vec<_>) =
+            self.paid_shows.iter().filter(|(_, title)| !shows.contains(title)).cloned().unzip();
+        let announced = self.announced(kafka).await;
+        [
+            self.episodes.compare("episode", &column(&episodes, "title")),
+            self.episodes.compare("event of episode", &announced),
+            once_each("event of episode", column(&episodes, "title"), announced),
+            self.edits.compare("edit of episode", &column(edited, "id")),
+            self.releases.compare("release", &column(&releases, "title")),
+            once_each("catalogue entry", column(&releases, "id"), column(&tracks, "release_id")),
+            self.artists.compare("artist", &column(&artists, "name")),
+            // A show that is lost counts here as deleted, and then as a deletion that was never asked for.
+            self.shows.without(&gone_titles).compare("show", &shows),
+            self.deletions.compare("deletion of show", &gone_ids),
+            once_each(
+                "notification",
+                column(episodes.iter().chain(&releases), "id"),
+                column(&news, "subject_id"),
+            ),
+        ]
+        .concat()
+    }
+
+    /// The titles in the show's events, in Kafka's order. A relay may repeat an event, and only the first counts.
+    async fn announced(&self, kafka: &ClientConfig) -> Vec<String> {
+        let (records, mut seen) = (testkit::records(kafka, topics::EPISODES).await, HashSet::new());
+        let events =
+            records.iter().filter(|record| record.key() == Some(self.show.as_bytes())).map(|record| {
+                serde_json::from_slice::<Value>(record.payload().unwrap_or_default())
+                    .expect("an event is JSON")
+            });
+        let first_copies = events.filter(|event| seen.insert(id(event)));
+        first_copies.map(|event| event["data"]["title"].as_str().expect("a title").to_owned()).collect()
+    }
+}
+
+/// Returns the new thing's id, if the answer came.
+async fn create(
+    client: &Client,
+    path: &str,
+    thing: Value,
+    title: &str,
+    record: &mut Record,
+) -> Option<String> {
+    let created = attempt(client.post(path, thing)).await.map(|reply| id(&reply.expect(201)));
+    if created.is_some() {
+        record.acknowledge(title)
+    } else {
+        record.doubt(title)
+    }
+    created
+}

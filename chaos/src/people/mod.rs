@@ -1,0 +1,106 @@
+//! The simulated people. Each does one thing at a time, and keeps a record of what they were told.
+
+mod author;
+mod buyer;
+mod listener;
+
+use std::cell::RefCell;
+use std::time::{Duration, Instant};
+
+use e2e::Client;
+use fastrand::Rng;
+use futures::future::join_all;
+use rdkafka::ClientConfig;
+use serde_json::Value;
+use tokio::time::sleep_until;
+
+use author::Author;
+use buyer::Buyer;
+use listener::Listener;
+
+/// How many there are of each, and the time between one's actions: about 50 actions a second in all.
+const AUTHORS: (usize, Duration) = (2, Duration::from_secs(1));
+const BUYERS: (usize, Duration) = (4, Duration::from_secs(1));
+const LISTENERS: (usize, Duration) = (20, Duration::from_millis(450));
+/// Buyers choose among this many of the newest things, so that they compete.
+const IN_FASHION: usize = 4;
+
+pub struct Crowd {
+    authors: Vec<Author>,
+    buyers: Vec<Buyer>,
+    listeners: Vec<Listener>,
+    market: Market,
+}
+
+/// The ids of what the authors have offered, oldest first.
+#[derive(Default)]
+struct Market {
+    releases: RefCell<Vec<String>>,
+    shows: RefCell<Vec<String>>,
+}
+
+impl Crowd {
+    pub async fn gather(gateway: &Client, rng: &mut Rng) -> Self {
+        let authors = join_all((0..AUTHORS.0).map(|_| Author::new(gateway, rng.fork()))).await;
+        let tracks = Vec::from_iter(authors.iter().map(|author| author.track.clone()));
+        let buyers = join_all((0..BUYERS.0).map(|_| Buyer::new(gateway, rng.fork()))).await;
+        let listeners = join_all((0..LISTENERS.0).map(|_| Listener::new(gateway, &tracks, rng.fork()))).await;
+        Self { authors, buyers, listeners, market: Market::default() }
+    }
+
+    /// An action that has begun by `end` is seen through.
+    pub async fn act_until(&mut self, end: Instant) {
+        let market = &self.market;
+        tokio::join!(
+            join_all(
+                self.authors.iter_mut().map(|one| paced(AUTHORS.1, end, async || one.act(market).await))
+            ),
+            join_all(self.buyers.iter_mut().map(|one| paced(BUYERS.1, end, async || one.act(market).await))),
+            join_all(self.listeners.iter_mut().map(|one| paced(LISTENERS.1, end, async || one.act().await))),
+        );
+    }
+
+    /// Every way in which the system, at rest, differs from the records.
+    pub async fn compare(&self, kafka: &ClientConfig) -> Vec<String> {
+        let (authors, buyers, listeners) = tokio::join!(
+            join_all(self.authors.iter().map(|author| author.compare(kafka))),
+            join_all(self.buyers.iter().map(Buyer::compare)),
+            join_all(self.listeners.iter().map(Listener::compare)),
+        );
+        [authors, buyers, listeners].concat().concat()
+    }
+
+    /// How many actions were acknowledged, and how many are unknown.
+    pub fn totals(&self) -> (usize, usize) {
+        let records = (self.authors.iter().flat_map(Author::records))
+            .chain(self.buyers.iter().flat_map(Buyer::records))
+            .chain(self.listeners.iter().map(|listener| &listener.plays));
+        records.map(|record| record.totals()).fold((0, 0), |sum, one| (sum.0 + one.0, sum.1 + one.1))
+    }
+}
+
+/// Someone whom a fault has held up makes good the lost time, at three times their pace at most.
+async fn paced(period: Duration, end: Instant, mut act: impl AsyncFnMut()) {
+    let mut due = Instant::now();
+    while Instant::now() < end {
+        let began = Instant::now();
+        act().await;
+        due += period;
+        sleep_until(due.max(began + period / 3).into()).await;
+    }
+}
+
+fn in_fashion(offered: &RefCell<Vec<String>>, rng: &mut Rng) -> Option<String> {
+    let offered = offered.borrow();
+    rng.choice(&offered[offered.len().saturating_sub(IN_FASHION)..]).cloned()
+}
+
+/// One field of each item of a list, oldest first. The API lists the newest first.
+fn column<'a>(
+    items: impl IntoIterator<Item = &'a Value, IntoIter: DoubleEndedIterator>,
+    field: &str,
+) -> Vec<String> {
+    let text =
+        |item: &Value| item[field].as_str().unwrap_or_else(|| panic!("{item} has no {field}")).to_owned();
+    items.into_iter().rev().map(text).collect()
+}

@@ -1,0 +1,104 @@
+//! How long the system takes, after a fault, to serve again and to finish the work that had piled up.
+
+use std::time::{Duration, Instant};
+
+use chrono::Utc;
+use e2e::{System, User};
+use futures::future::join_all;
+use serde_json::json;
+use sqlx::PgPool;
+use uuid::Uuid;
+
+use crate::calls::{Session, insist, insist_past, until};
+use crate::kafka::Reader;
+
+const UNSENT: &str = "select count(*) from outbox where created_at < $1";
+/// Where work waits outside Kafka: its name, its database, and how much of it is older than a given time.
+const QUEUES: [(&str, &str, &str); 6] = [
+    ("the monolith's outbox", "monolith", UNSENT),
+    ("podcasts' outbox", "podcasts", UNSENT),
+    ("musician's outbox", "musician", UNSENT),
+    ("payments' outbox", "payments", UNSENT),
+    ("the sagas", "musician", "select count(*) from sagas where due_at is not null and started_at < $1"),
+    ("the fan-outs", "notifications", "select count(*) from fan_outs where created_at < $1"),
+];
+
+pub struct Recovery {
+    pub took: Duration,
+    /// What was waited for the longest.
+    pub last: String,
+}
+
+/// A user who writes to every service.
+pub struct Probe {
+    session: Session,
+    show: String,
+    artist: String,
+    track: String,
+    /// One for each of [`QUEUES`].
+    databases: [PgPool; QUEUES.len()],
+}
+
+impl Probe {
+    pub async fn new(system: &System) -> Self {
+        let user = User::sign_up(&system.anonymous(), "Probe").await;
+        let (show, artist) = (user.create_show("Probe", 0).await, user.create_artist("Probe").await);
+        let track = user.publish_track(&artist).await;
+        let databases = QUEUES.map(|(_, service, _)| system.database(service));
+        Self { session: Session::of(&user), show, artist, track, databases }
+    }
+
+    /// Call it as a fault ends.
+    pub async fn recovery(&self, readers: &[Reader]) -> Recovery {
+        let ended = Instant::now();
+        let (served, drained, read) = tokio::join!(
+            self.serving(ended),
+            self.drained(ended),
+            join_all(readers.iter().map(async |reader| {
+                reader.catch_up().await;
+                Recovery { took: ended.elapsed(), last: format!("consumer {}", reader.group) }
+            }))
+        );
+        let parts = served.into_iter().chain(drained).chain(read);
+        parts.max_by_key(|part| part.took).expect("something was waited for")
+    }
+
+    /// Every service takes a write through the gateway.
+    async fn serving(&self, ended: Instant) -> Vec<Recovery> {
+        let Self { show, artist, track, .. } = self;
+        let (client, id) = (self.session.client().await, Uuid::new_v4().to_string());
+        let writes = [
+            ("a play", 202, client.post("/plays", json!({ "id": id, "track_id": track }))),
+            ("a show's edit", 200, client.patch(&format!("/shows/{show}"), json!({ "description": id }))),
+            ("an artist's edit", 200, client.patch(&format!("/artists/{artist}"), json!({ "bio": id }))),
+            ("a follow", 204, client.put(&format!("/notifications-svc/follows/shows/{show}"))),
+        ];
+        let writes = join_all(writes.map(async |(what, status, call)| {
+            insist(call).await.expect(status);
+            Recovery { took: ended.elapsed(), last: what.into() }
+        }));
+        let top_up = async {
+            let card = json!({ "amount": 100, "payment_method": "pm_card_visa" });
+            insist_past(&[202], client.post("/payments-svc/top-ups", card).key(&id)).await.expect(201);
+            Recovery { took: ended.elapsed(), last: "a top-up".into() }
+        };
+        let (mut served, top_up) = tokio::join!(writes, top_up);
+        served.push(top_up);
+        served
+    }
+
+    /// No queue holds anything from before now.
+    async fn drained(&self, ended: Instant) -> Vec<Recovery> {
+        let now = Utc::now();
+        join_all(QUEUES.iter().zip(&self.databases).map(async |((what, _, sql), database)| {
+            until(what, async || match sqlx::query_scalar(*sql).bind(now).fetch_one(database).await {
+                Ok(0_i64) => Ok(()),
+                Ok(waiting) => Err(format!("{waiting} waiting")),
+                Err(error) => Err(error.to_string()),
+            })
+            .await;
+            Recovery { took: ended.elapsed(), last: what.to_string() }
+        }))
+        .await
+    }
+}

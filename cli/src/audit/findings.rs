@@ -1,0 +1,40 @@
+//! What one check has found.
+
+/// Enough to find the cause. The rest are only counted, so memory does not grow with the damage.
+const SHOWN: usize = 20;
+
+#[derive(Default, PartialEq)]
+pub struct Findings {
+    first: Vec<String>,
+    count: usize,
+}
+
+impl Findings {
+    pub fn add(&mut self, finding: String) {
+        self.count += 1;
+        if self.first.len() < SHOWN {
+            self.first.push(finding);
+        }
+    }
+
+    /// Counts findings of which no more is known.
+    pub fn add_unnamed(&mut self, count: usize) {
+        self.count += count;
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.count == 0
+    }
+
+    /// Prints the check's outcome, and returns its name if it failed.
+    pub fn show(&self, name: &'static str, claim: &str) -> Option<&'static str> {
+        println!("{:6}  {name:13}  {claim}", if self.is_empty() { "ok" } else { "FAILED" });
+        for finding in &self.first {
+            println!("        {finding}");
+        }
+        if self.count > self.first.len() {
+            println!("        and {} more", self.count - self.first.len());
+        }
+        (!self.is_empty()).then_some(name)
+    }
+}

@@ -1,0 +1,69 @@
+//! What the audit asks of the operator's API: whether the system is at rest, and whether the slices' copies match.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use contracts::migration::{Phase, SliceReport};
+use contracts::operations::SystemStatus;
+use handover::Comparison;
+use serde::Deserialize;
+
+use super::findings::Findings;
+use crate::operate::{Client, Refusal};
+
+const LOOK_EVERY: Duration = Duration::from_millis(500);
+
+/// Waits until the system is at rest. If it is not after `patience`, the findings say why.
+pub async fn settle(admin: &Client, patience: Duration) -> Findings {
+    let started = Instant::now();
+    let mut findings = Findings::default();
+    loop {
+        match admin.get::<SystemStatus>("/admin/status").await {
+            Ok(status) if status.settled => return findings,
+            _ if started.elapsed() < patience => tokio::time::sleep(LOOK_EVERY).await,
+            Ok(status) => break explain(&status, &mut findings),
+            Err(error) => break findings.add(format!("the console gives no status: {error:#}")),
+        }
+    }
+    findings
+}
+
+fn explain(status: &SystemStatus, findings: &mut Findings) {
+    for service in &status.services {
+        if service.replicas.iter().flatten().all(|replica| replica.figures_missing) {
+            findings.add(format!("{} is down, or cannot reach its database", service.name));
+        }
+    }
+    for consumer in &status.consumers {
+        match consumer.lag {
+            Some(0) => {}
+            Some(lag) => findings.add(format!("consumer {} has {lag} events to read", consumer.name)),
+            None => findings.add(format!("Kafka does not say how far consumer {} is", consumer.name)),
+        }
+    }
+    if findings.is_empty() {
+        findings.add("work is waiting: see `leftovers` below".into());
+    }
+}
+
+/// A retired slice has only one copy.
+pub async fn compare_slices(admin: &Client, findings: &mut Findings) -> Result<()> {
+    #[derive(Deserialize)]
+    struct Slices {
+        items: Vec<SliceReport>,
+    }
+    let slices: Slices = admin.get("/admin/strangler").await?;
+    for SliceReport { slice, .. } in slices.items.iter().filter(|slice| slice.phase != Phase::Retired) {
+        match admin.get::<Comparison>(&format!("/admin/strangler/{slice}/comparison")).await {
+            Ok(Comparison { different, examples, .. }) => {
+                findings.add_unnamed(different - examples.len());
+                examples.iter().for_each(|difference| findings.add(difference.to_string()));
+            }
+            Err(error) if Refusal::status_of(&error).is_some() => {
+                findings.add(format!("slice {slice} cannot be compared: {error}"));
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(())
+}
