@@ -151,8 +151,7 @@ impl Drop for System {
         if thread::panicking() {
             let logs = self.command(&["logs"]).output().map(|output| output.stdout).unwrap_or_default();
             let logs = String::from_utf8_lossy(&logs);
-            let troubles: Vec<_> =
-                logs.lines().filter(|line| line.contains("ERROR") || line.contains("WARN")).collect();
+            let troubles: Vec<_> = logs.lines().filter(|line| is_trouble(line)).collect();
             eprintln!(
                 "The stack's last warnings:\n{}",
                 troubles[troubles.len().saturating_sub(30)..].join("\n")
@@ -167,6 +166,12 @@ impl Drop for System {
             }
         }
     }
+}
+
+/// Kafka and its client warn of much that is harmless.
+fn is_trouble(line: &str) -> bool {
+    line.contains("ERROR")
+        || line.contains("WARN") && !line.starts_with("kafka") && !line.contains("librdkafka")
 }
 
 fn with_status(stack: Stack) -> (Arc<Stack>, Value) {

@@ -84,11 +84,11 @@ mod crashes {
     struct Span {
         service: String,
         name: String,
-        parent: Vec<u8>,
+        parent: String,
     }
 
     /// An OTLP collector that keeps the spans of one trace, by their ids.
-    async fn collect(trace_id: Uuid) -> (String, Arc<Mutex<HashMap<Vec<u8>, Span>>>) {
+    async fn collect(trace_id: Uuid) -> (String, Arc<Mutex<HashMap<String, Span>>>) {
         let spans = Arc::<Mutex<HashMap<_, _>>>::default();
         let kept = spans.clone();
         let receive = async move |body: Bytes| {
@@ -100,9 +100,12 @@ mod crashes {
                 };
                 let spans = batch.scope_spans.into_iter().flat_map(|scope| scope.spans);
                 for span in spans.filter(|span| span.trace_id == trace_id.as_bytes()) {
-                    let seen =
-                        Span { service: service.clone(), name: span.name, parent: span.parent_span_id };
-                    kept.lock().unwrap().insert(span.span_id, seen);
+                    let seen = Span {
+                        service: service.clone(),
+                        name: span.name,
+                        parent: format!("{:02x?}", span.parent_span_id),
+                    };
+                    kept.lock().unwrap().insert(format!("{:02x?}", span.span_id), seen);
                 }
             }
         };
@@ -124,16 +127,16 @@ mod crashes {
         let system = System::private(&["--no-demo"], &settings).await;
         let (_, request_id) = subscribe(&system, &trace_id.simple().to_string()).await;
 
-        let ancestry_of_mail = async || {
-            let spans = spans.lock().unwrap();
-            let mail = spans.values().find(|span| span.name.contains("mail"));
-            let line = std::iter::successors(mail, |span| spans.get(&span.parent));
-            let mut services: Vec<_> = line.map(|span| span.service.clone()).collect();
-            services.dedup();
-            services
+        let exported = async || spans.lock().unwrap().clone();
+        let has_whole_line = |spans: &HashMap<_, Span>| {
+            spans.values().filter(|span| span.name == "mail").any(|mail| {
+                let line = std::iter::successors(Some(mail), |span| spans.get(&span.parent));
+                let mut services: Vec<_> = line.map(|span| span.service.as_str()).collect();
+                services.dedup();
+                services == ["notifications", "podcasts", "payments", "podcasts", "gateway"]
+            })
         };
-        let expected = ["notifications", "podcasts", "payments", "podcasts", "gateway"];
-        eventually(&ancestry_of_mail, |services| services == &expected).await;
+        eventually(&exported, has_whole_line).await;
 
         let logs = system.pymusic(&["logs", "podcasts"]).await;
         let has_both =

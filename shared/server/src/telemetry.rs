@@ -17,9 +17,11 @@ use tracing::{Span, warn};
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
-use tracing_subscriber::{EnvFilter, Layer, fmt};
+use tracing_subscriber::{EnvFilter, fmt};
 
 const DEFAULT_LOG: &str = "info,sqlx=warn,lofty=off";
+/// However quiet the logs are, these spans stay: they make the traces, and put the request's id on each warning.
+const REQUEST_SPANS: &str = "events::cause=info,gateway::trace=info";
 const SECONDS_BUCKETS: &[f64] =
     &[0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0];
 /// Histograms keep every sample until it is folded into the buckets, so that must not wait for a scrape.
@@ -35,14 +37,18 @@ impl Telemetry {
     /// Logs as `RUST_LOG` says, and exports spans if an `OTEL_EXPORTER_OTLP_*ENDPOINT` is set.
     pub fn init(service: &'static str) -> anyhow::Result<Self> {
         let traces = exports_spans().then(|| span_exporter(service)).transpose()?;
-        let filter = EnvFilter::try_new(env::var("RUST_LOG").as_deref().unwrap_or(DEFAULT_LOG));
-        let logs = fmt::layer().with_writer(stderr).with_ansi(stderr().is_terminal());
-        let spans =
-            traces.as_ref().map(|traces| tracing_opentelemetry::layer().with_tracer(traces.tracer(service)));
-        // Each has its own filter, so that quieter logs do not put an end to traces.
+        let wanted = env::var("RUST_LOG").ok().filter(|wanted| !wanted.is_empty());
+        let filter =
+            EnvFilter::try_new(format!("{},{REQUEST_SPANS}", wanted.as_deref().unwrap_or(DEFAULT_LOG)));
+        // One filter for all: with a filter on each layer, tracing can drop whatever follows one of sqlx's queries.
         tracing_subscriber::registry()
-            .with(logs.with_filter(filter.context("RUST_LOG is not valid")?))
-            .with(spans.map(|spans| spans.with_filter(EnvFilter::new(DEFAULT_LOG))))
+            .with(filter.context("RUST_LOG is not valid")?)
+            .with(fmt::layer().with_writer(stderr).with_ansi(stderr().is_terminal()))
+            .with(
+                traces
+                    .as_ref()
+                    .map(|traces| tracing_opentelemetry::layer().with_tracer(traces.tracer(service))),
+            )
             .try_init()?;
 
         let metrics = PrometheusBuilder::new().set_buckets(SECONDS_BUCKETS)?.install_recorder()?;
