@@ -30,7 +30,11 @@ impl Step {
         let secrets = Secrets::of(dir)?;
         match self {
             Self::Secrets => hand_out(dir, &secrets),
-            Self::Databases => databases::create(&Stack::running(dir)?, &["payments"]).await,
+            Self::Databases => {
+                let stack = Stack::running(dir)?;
+                databases::create(&stack, &["payments"]).await?;
+                databases::close_the_rest(&stack).await
+            }
             Self::Welcome => welcome(Stack::running(dir)?, &secrets).await,
         }
     }

@@ -11,6 +11,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 use super::POLL;
+use crate::stack::{Stack, write_private};
 
 const LOCK: &str = "supervisor.lock";
 /// Other commands take the lock for an instant, to see whether it is held.
@@ -24,8 +25,13 @@ pub fn create(dir: &Path) -> Result<()> {
     created.with_context(|| format!("cannot create {}", dir.display()))
 }
 
-/// Makes this process the folder's supervisor, for as long as it keeps the file.
-pub async fn claim(dir: &Path) -> Result<File> {
+/// Makes this process the folder's supervisor, for as long as it is kept.
+pub struct Claim {
+    _lock: File,
+    pub follows_a_kill: bool,
+}
+
+pub async fn claim(dir: &Path) -> Result<Claim> {
     let lock = File::options().create(true).append(true).open(dir.join(LOCK));
     let mut lock = lock.with_context(|| format!("cannot write in {}", dir.display()))?;
     let started = Instant::now();
@@ -34,8 +40,10 @@ pub async fn claim(dir: &Path) -> Result<File> {
         tokio::time::sleep(POLL).await;
     }
     lock.set_len(0)?;
+    // Before our id appears, or what a killed supervisor wrote would pass for ours.
+    let follows_a_kill = Stack::forget(dir);
     lock.write_all(std::process::id().to_string().as_bytes())?;
-    Ok(lock)
+    Ok(Claim { _lock: lock, follows_a_kill })
 }
 
 pub fn already_runs(dir: &Path) -> String {
@@ -67,7 +75,7 @@ pub fn keep_brokers(dir: &Path, count: u16) -> Result<()> {
         "this folder's Kafka was made with --brokers {before}. For {count}, use another --dir"
     );
     fs::create_dir_all(dir.join("kafka"))?;
-    crate::stack::write_private(&dir.join("kafka/brokers"), &count.to_string())
+    write_private(&dir.join("kafka/brokers"), &count.to_string())
 }
 
 /// `pymusic down`: asks the supervisor to stop, and waits until it has.

@@ -9,6 +9,7 @@ use anyhow::Result;
 use servers::{Broker, Kafka, Postgres};
 
 use super::environment::{self, Environment};
+use super::folder::Claim;
 use super::ports::{self, Ports};
 use super::unit::{Program, Unit};
 use super::{Up, folder};
@@ -26,7 +27,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub async fn new(up: &Up, dir: &Path, secrets: &Secrets) -> Result<Self> {
+    pub async fn new(up: &Up, dir: &Path, claim: &Claim, secrets: &Secrets) -> Result<Self> {
         let mut ports = Ports::starting_at(up.base_port);
         let mut listeners = vec![("gateway", ports.gateway())];
         for (service, index) in SERVICES.iter().zip(0..) {
@@ -35,7 +36,7 @@ impl Plan {
             listeners.extend((0..replicas).map(|replica| (service.name, ports.service(index, replica))));
         }
         let orders_port = ports.supervisor();
-        let (mut units, postgres, kafka) = servers(up, dir, secrets, ports).await?;
+        let (mut units, postgres, kafka) = servers(up, dir, claim, secrets, ports).await?;
 
         let mut stack = Stack::new(dir, ports::url(up.base_port), postgres, kafka, secrets)?;
         stack.supervisor = Some(ports::url(orders_port));
@@ -76,6 +77,7 @@ impl Plan {
 async fn servers(
     up: &Up,
     dir: &Path,
+    claim: &Claim,
     secrets: &Secrets,
     mut ports: Ports,
 ) -> Result<(Vec<Unit>, String, String)> {
@@ -91,7 +93,7 @@ async fn servers(
         }
     };
     let brokers: Vec<_> = (0..count).map(broker).collect();
-    ports.check(if Stack::forget(dir) { AFTER_A_KILL } else { Duration::ZERO }).await?;
+    ports.check(if claim.follows_a_kill { AFTER_A_KILL } else { Duration::ZERO }).await?;
 
     let postgres = async {
         let Some(port) = postgres_port else { return Ok(None) };

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::{Result, anyhow};
 use tokio::signal::unix::{SignalKind, signal};
 
+use super::folder::Claim;
 use super::plan::Plan;
 use super::supervisor::{Supervisor, Tier};
 use super::{Up, detach, folder, orders};
@@ -21,12 +22,12 @@ impl Up {
             return detach::start(dir).await;
         }
 
-        let _claim = folder::claim(dir).await?;
+        let claim = folder::claim(dir).await?;
         let stop = server::stop_signal()?;
         let mut hang_up = signal(SignalKind::hangup())?;
         let mut supervisor = None;
         let outcome = tokio::select! {
-            outcome = self.supervise(dir, &mut supervisor) => outcome,
+            outcome = self.supervise(dir, &claim, &mut supervisor) => outcome,
             () = stop.cancelled() => Ok(()),
             _ = hang_up.recv() => Ok(()),
         };
@@ -38,14 +39,22 @@ impl Up {
     }
 
     /// Returns only on an error. The supervisor is handed out early, so that a start can be stopped in order too.
-    async fn supervise(&self, dir: &Path, handed_out: &mut Option<Arc<Supervisor>>) -> Result<()> {
+    async fn supervise(
+        &self,
+        dir: &Path,
+        claim: &Claim,
+        handed_out: &mut Option<Arc<Supervisor>>,
+    ) -> Result<()> {
         let secrets = Secrets::of(dir)?;
-        let Plan { stack, units, cdc_services, orders_port } = Plan::new(self, dir, &secrets).await?;
+        let Plan { stack, units, cdc_services, orders_port } = Plan::new(self, dir, claim, &secrets).await?;
         let supervisor = &*handed_out.insert(Arc::new(Supervisor::new(units, stack.clone())));
 
         eprintln!("Starting the servers");
         supervisor.start(Tier::Servers, &self.without).await?;
         databases::create(&stack, &cdc_services).await?;
+        if self.postgres.is_none() {
+            databases::close_the_rest(&stack).await?;
+        }
         eprintln!("Starting the services");
         supervisor.start(Tier::Services, &self.without).await?;
         supervisor.start(Tier::Gateway, &self.without).await?;

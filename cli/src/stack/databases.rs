@@ -10,10 +10,19 @@ use super::{SERVICES, Secrets, Stack};
 
 /// Each service's URL, on the server of the URL `postgres`.
 pub fn urls(postgres: &str, secrets: &Secrets) -> Result<BTreeMap<String, String>> {
+    let mut server = Url::parse(postgres)?;
+    // These would win over a service's own name and password, and make it the admin.
+    let is_the_admins = |name: &str| ["user", "password", "dbname"].contains(&name);
+    let options: Vec<_> =
+        server.query_pairs().into_owned().filter(|(name, _)| !is_the_admins(name)).collect();
+    if server.query().is_some() {
+        server.query_pairs_mut().clear().extend_pairs(options);
+    }
+
     let mut urls = BTreeMap::new();
     for service in SERVICES.iter().filter(|service| service.has_database) {
         let name = sql_name(service.name);
-        let mut url = Url::parse(postgres)?;
+        let mut url = server.clone();
         url.set_path(&name);
         let password = secrets.generated(&format!("database-{}", service.name))?;
         let signed_in = url.set_username(&name).and(url.set_password(Some(&password)));
@@ -27,7 +36,7 @@ pub fn urls(postgres: &str, secrets: &Secrets) -> Result<BTreeMap<String, String
 ///
 /// The roles of the services in `replicating` may read the write-ahead log, as the CDC relay must.
 pub async fn create(stack: &Stack, replicating: &[&str]) -> Result<()> {
-    let mut admin = PgConnection::connect(&stack.postgres).await.context("cannot connect to PostgreSQL")?;
+    let mut admin = connect(&stack.postgres).await?;
     for (service, url) in &stack.databases {
         let name = sql_name(service);
         let password = Url::parse(url)?.password().unwrap_or_default().to_owned();
@@ -59,13 +68,24 @@ pub async fn create(stack: &Stack, replicating: &[&str]) -> Result<()> {
     Ok(admin.close().await?)
 }
 
+/// Closes the databases that come with a server, and that any role may open. Only for a server that is ours.
+pub async fn close_the_rest(stack: &Stack) -> Result<()> {
+    let mut admin = connect(&stack.postgres).await?;
+    sqlx::raw_sql("revoke all on database postgres, template1 from public").execute(&mut admin).await?;
+    Ok(admin.close().await?)
+}
+
 /// Whether the server has logical replication, and lets this user grant it.
 pub async fn offers_cdc(postgres: &str) -> Result<bool> {
-    let mut admin = PgConnection::connect(postgres).await.context("cannot connect to PostgreSQL")?;
+    let mut admin = connect(postgres).await?;
     let sql = "select current_setting('wal_level') = 'logical' and current_setting('is_superuser') = 'on'";
     let offers_cdc = sqlx::query_scalar(sql).fetch_one(&mut admin).await?;
     admin.close().await?;
     Ok(offers_cdc)
+}
+
+async fn connect(postgres: &str) -> Result<PgConnection> {
+    PgConnection::connect(postgres).await.context("cannot connect to PostgreSQL")
 }
 
 /// The prefix keeps us off the roles and databases that a user's own server already has.

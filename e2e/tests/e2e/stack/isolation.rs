@@ -19,7 +19,7 @@ async fn no_service_can_open_the_database_of_another() {
     assert!(roles.len() >= 7);
 
     for role in &roles {
-        for database in roles.iter().filter_map(PgConnectOptions::get_database) {
+        for database in roles.iter().filter_map(PgConnectOptions::get_database).chain(["postgres"]) {
             let opened = PgConnection::connect_with(&role.clone().database(database)).await;
             let refusal =
                 opened.err().map(|error| error.as_database_error().unwrap().code().unwrap().into_owned());

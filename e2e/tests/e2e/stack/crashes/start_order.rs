@@ -51,11 +51,13 @@ async fn the_stack_runs_on_servers_of_the_user_with_no_superuser_and_no_logical_
         .execute(&db.pool)
         .await
         .unwrap();
-    let url = format!("postgres://dba:dba@{}/postgres", db.address());
+    let url = format!("postgres://{}/postgres?user=dba&password=dba", db.address());
 
     let system = System::private(&["--postgres", &url, "--kafka", &kafka.hosts(), "--no-demo"], &[]).await;
 
     assert!(["postgres", "kafka"].iter().all(|server| system.about["processes"].get(server).is_none()));
+    let role = sqlx::query_scalar("select current_user::text").fetch_one(&system.database("podcasts")).await;
+    assert_eq!(role.ok(), Some("pymusic_podcasts".to_owned()));
     assert!(system.anonymous().list("/podcasts-svc/shows").await.is_empty());
     let audience = Audience::gather(&system).await;
     audience.hears_once_of(&system, &audience.publish().await).await;
