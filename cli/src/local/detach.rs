@@ -14,7 +14,6 @@ use super::{POLL, folder};
 use crate::stack::Stack;
 
 pub async fn start(dir: &Path) -> Result<()> {
-    ensure!(folder::supervisor_of(dir).is_none(), folder::already_runs(dir));
     let interrupted = server::stop_signal()?;
     let path = dir.join("logs/supervisor.log");
     let log = File::options().create(true).append(true).open(&path)?;

@@ -14,8 +14,8 @@ use super::POLL;
 use crate::stack::{Stack, write_private};
 
 const LOCK: &str = "supervisor.lock";
-/// Other commands take the lock for an instant, to see whether it is held.
-const LOCK_PATIENCE: Duration = Duration::from_secs(1);
+/// A supervisor that was just killed holds the lock until it is gone, and other commands take it for an instant.
+const LOCK_PATIENCE: Duration = Duration::from_secs(3);
 /// More than the grace periods of the gateway, the services and the servers together.
 const STOP_LIMIT: Duration = Duration::from_secs(90);
 
@@ -36,7 +36,11 @@ pub async fn claim(dir: &Path) -> Result<Claim> {
     let mut lock = lock.with_context(|| format!("cannot write in {}", dir.display()))?;
     let started = Instant::now();
     while lock.try_lock().is_err() {
-        ensure!(started.elapsed() < LOCK_PATIENCE, already_runs(dir));
+        ensure!(
+            started.elapsed() < LOCK_PATIENCE,
+            "a stack already runs in {}. Stop it with `pymusic down`, or give this one its own --dir and --base-port",
+            dir.display()
+        );
         tokio::time::sleep(POLL).await;
     }
     lock.set_len(0)?;
@@ -44,13 +48,6 @@ pub async fn claim(dir: &Path) -> Result<Claim> {
     let follows_a_kill = Stack::forget(dir);
     lock.write_all(std::process::id().to_string().as_bytes())?;
     Ok(Claim { _lock: lock, follows_a_kill })
-}
-
-pub fn already_runs(dir: &Path) -> String {
-    format!(
-        "a stack already runs in {}. Stop it with `pymusic down`, or give this one its own --dir and --base-port",
-        dir.display()
-    )
 }
 
 /// The process that runs the stack in `dir`, if one does.
