@@ -10,6 +10,7 @@ mod pgbench;
 mod process;
 mod report;
 mod saga;
+mod strangler;
 
 use clap::{Parser, ValueEnum};
 
@@ -45,6 +46,8 @@ enum Name {
     Inbox,
     /// Orders beside the bare SQL, and the time from an order to its outcome
     Saga,
+    /// The backfill, the hand-over under writes, and the proxy beside the gateway
+    Strangler,
 }
 
 #[tokio::main]
@@ -62,6 +65,7 @@ async fn main() -> anyhow::Result<()> {
             Name::Debezium => debezium::run(&bench).await?,
             Name::Inbox => inbox::run(&bench).await?,
             Name::Saga => saga::run(&bench).await?,
+            Name::Strangler => strangler::run(&bench).await?,
         };
         if !rows.is_empty() {
             report::publish(&rows, &bench.folder.with_extension("json"))?;

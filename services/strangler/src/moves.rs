@@ -56,6 +56,7 @@ pub async fn change(lane: &Lane, asked: PhaseChange) -> Result<()> {
         Some(verified) => note_pause(lane, verified.hand_over(&lane.db, tx).await?).await?,
         None => tx.commit().await?,
     }
+    // Should the database go down next, this replica at least remembers the new phase.
     lane.phases.refresh().await?;
     info!(slice = sides.slice, from = %from.phase, to = %to.phase, "changed phase");
     Ok(())
