@@ -31,17 +31,26 @@ pub async fn run(bench: &Bench) -> Result<Vec<Row>> {
     let usual = PROMISED_ROWS_A_SECOND as i64 * bench.seconds as i64;
     for episodes in [usual, 10 * usual] {
         lab.fill(episodes).await?;
-        let [rate] = bench.alternate("backfill", [episodes], async |episodes| lab.backfill(episodes).await).await?;
+        let [rate] =
+            bench.alternate("backfill", [episodes], async |episodes| lab.backfill(episodes).await).await?;
         let name = format!("rows a second, backfilling {episodes} episodes");
         rows.push(Row::more_is_better(&name, &rate, &promised(PROMISED_ROWS_A_SECOND, &rate)).target(1.0));
-        peaks.push(Runs(vec![peak_megabytes(lab.process("monolith")?)? + peak_megabytes(lab.process("podcasts")?)?]));
+        peaks.push(Runs(vec![
+            peak_megabytes(lab.process("monolith")?)? + peak_megabytes(lab.process("podcasts")?)?,
+        ]));
     }
-    rows.push(Row::less_is_better("peak MB of both sides, beside a tenth of the rows", &peaks[1], &peaks[0]).target(0.8));
+    rows.push(
+        Row::less_is_better("peak MB of both sides, beside a tenth of the rows", &peaks[1], &peaks[0])
+            .target(0.8),
+    );
 
     let measure = async |phase| lab.slowest_write_during_hand_over(phase).await;
     let [out, back] = bench.alternate("slowest write in ms", ["service", "legacy"], measure).await?;
-    for (name, slowest) in [("ms of the slowest write, handing over", out), ("the same, handing back", back)] {
-        rows.push(Row::less_is_better(name, &slowest, &promised(PROMISED_MILLISECONDS, &slowest)).target(1.0));
+    for (name, slowest) in [("ms of the slowest write, handing over", out), ("the same, handing back", back)]
+    {
+        rows.push(
+            Row::less_is_better(name, &slowest, &promised(PROMISED_MILLISECONDS, &slowest)).target(1.0),
+        );
     }
 
     lab.set("service").await?;
@@ -49,7 +58,9 @@ pub async fn run(bench: &Bench) -> Result<Vec<Row>> {
     sleep(Duration::from_secs(10)).await;
     let measure = async |proxy| lab.reads_per_cpu_second(proxy, bench.seconds).await;
     let [strangler, gateway] = bench.alternate("proxy", ["strangler", "gateway"], measure).await?;
-    rows.push(Row::more_is_better("requests per CPU-second, beside the gateway", &strangler, &gateway).target(1.0));
+    rows.push(
+        Row::more_is_better("requests per CPU-second, beside the gateway", &strangler, &gateway).target(1.0),
+    );
     Ok(rows)
 }
 
@@ -74,7 +85,9 @@ impl Lab {
              from generate_series(1, $2) n",
         );
         insert.bind(&self.show).bind(episodes).execute(&mut *tx).await?;
-        sqlx::raw_sql("alter table legacy.podcast_item enable trigger user; analyze").execute(&mut *tx).await?;
+        sqlx::raw_sql("alter table legacy.podcast_item enable trigger user; analyze")
+            .execute(&mut *tx)
+            .await?;
         Ok(tx.commit().await?)
     }
 
@@ -83,7 +96,9 @@ impl Lab {
         let copy = self.system.database("podcasts");
         sqlx::raw_sql("truncate episodes cascade").execute(&copy).await?;
         self.admin.post("/admin/strangler/podcasts/backfill", json!(null)).await.expect(200);
-        let progress = || sqlx::query_scalar::<_, Option<i64>>("select (backfill->>'copied')::bigint from handover_slices");
+        let progress = || {
+            sqlx::query_scalar::<_, Option<i64>>("select (backfill->>'copied')::bigint from handover_slices")
+        };
         let mut first = None;
         while let Some(copied) = progress().fetch_one(&copy).await? {
             first = first.or((copied > 0).then(|| (copied, Instant::now())));

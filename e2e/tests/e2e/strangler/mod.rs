@@ -50,9 +50,19 @@ async fn a_bad_change_of_phase_is_refused_with_its_cause() {
 
     set("videos", json!({ "phase": "shadow" })).await.problem(404);
     assert!(set("podcasts", json!({ "phase": "done" })).await.problem(422).contains("canary"));
-    assert!(set("podcasts", json!({ "phase": "canary", "percent": 101 })).await.problem(422).contains("0 to 100"));
-    assert!(set("podcasts", json!({ "phase": "shadow", "percent": 5 })).await.problem(422).contains("canary"));
-    system.sign_up("Eve").await.put("/admin/strangler/podcasts").json(json!({ "phase": "legacy" })).await.problem(403);
+    assert!(
+        set("podcasts", json!({ "phase": "canary", "percent": 101 })).await.problem(422).contains("0 to 100")
+    );
+    assert!(
+        set("podcasts", json!({ "phase": "shadow", "percent": 5 })).await.problem(422).contains("canary")
+    );
+    system
+        .sign_up("Eve")
+        .await
+        .put("/admin/strangler/podcasts")
+        .json(json!({ "phase": "legacy" }))
+        .await
+        .problem(403);
 }
 
 #[tokio::test]

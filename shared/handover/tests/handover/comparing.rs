@@ -33,8 +33,11 @@ async fn every_kind_of_difference_is_named_and_blocks_the_hand_over() {
 async fn a_second_backfill_mends_a_damaged_copy() {
     let world = World::with_old_notes(30).await;
     world.backfill().await;
-    run(&world.new.db, "update notes set body = 'planted'; delete from notes where id < '80000000000000000000000000000000'")
-        .await;
+    run(
+        &world.new.db,
+        "update notes set body = 'planted'; delete from notes where id < '80000000000000000000000000000000'",
+    )
+    .await;
     let comparison = world.sides().await.compare().await.unwrap();
     assert_eq!((comparison.different, comparison.examples.len()), (30, 10));
 

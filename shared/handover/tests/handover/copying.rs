@@ -111,7 +111,9 @@ async fn a_page_whose_parent_is_still_in_the_feed_gets_through() {
     notes.reached().await;
 
     let folder = Uuid::new_v4();
-    let add = format!("insert into folders values ('{folder}'); insert into notes values ('{folder}', 1, '', true, '{folder}')");
+    let add = format!(
+        "insert into folders values ('{folder}'); insert into notes values ('{folder}', 1, '', true, '{folder}')"
+    );
     run(&world.old.db, &add).await;
     notes.release().await;
 

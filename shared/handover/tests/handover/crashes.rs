@@ -75,7 +75,8 @@ async fn crash_at_every_step(victim: Party) {
 #[tokio::test]
 async fn a_prepared_hand_over_outlives_a_crash_of_postgres() {
     let server = Postgres::private(&[]).await;
-    let world = World::on([server.database().await, server.database().await, server.database().await], 3).await;
+    let world =
+        World::on([server.database().await, server.database().await, server.database().await], 3).await;
     world.backfill().await;
 
     for (action, when, ends_with_new) in [("prepare", When::After, false), ("finish", When::Before, true)] {
@@ -86,7 +87,8 @@ async fn a_prepared_hand_over_outlives_a_crash_of_postgres() {
 
         // A side must be able to start while it is in doubt, and must still take no writes.
         Slice::open(&world.old.db, &OLD, world.new.peer.clone()).await.unwrap();
-        let (decided, in_doubt) = (world.roles().await.0.peer.name(), world.old.status().await.role == Role::InDoubt);
+        let (decided, in_doubt) =
+            (world.roles().await.0.peer.name(), world.old.status().await.role == Role::InDoubt);
         assert!(!(in_doubt && may_write(&world.old.db).await));
         world.recover().await;
         assert_eq!(world.roles().await.0.peer.name(), decided);
@@ -104,7 +106,8 @@ async fn a_coordinator_obeys_an_abort_that_was_logged_before_its_commit() {
     let attempt = run_until(&world, &step).await;
     let abort = "insert into handover_decisions
                  select split_part(gid, '/', 3)::uuid, 'notes', false from pg_prepared_xacts where database = $1";
-    let database: String = sqlx::query_scalar("select current_database()::text").fetch_one(&world.new.db).await.unwrap();
+    let database: String =
+        sqlx::query_scalar("select current_database()::text").fetch_one(&world.new.db).await.unwrap();
     sqlx::query(abort).bind(database).execute(&world.log.pool).await.unwrap();
     step.release().await;
 

@@ -94,7 +94,8 @@ impl World {
 
     /// The owner and the follower, as the coordinator's own table has them.
     pub async fn roles(&self) -> (&Side, &Side) {
-        let owner: String = sqlx::query_scalar("select owner from routing").fetch_one(&self.log.pool).await.unwrap();
+        let owner: String =
+            sqlx::query_scalar("select owner from routing").fetch_one(&self.log.pool).await.unwrap();
         if owner == "old" { (&self.old, &self.new) } else { (&self.new, &self.old) }
     }
 
@@ -191,7 +192,8 @@ impl Side {
 }
 
 pub async fn put(db: impl PgExecutor<'_>, id: Uuid, body: &str) -> sqlx::Result<()> {
-    let sql = "insert into notes (id, body) values ($1, $2) on conflict (id) do update set body = excluded.body";
+    let sql =
+        "insert into notes (id, body) values ($1, $2) on conflict (id) do update set body = excluded.body";
     sqlx::query(sql).bind(id).bind(body).execute(db).await.map(drop)
 }
 

@@ -66,7 +66,8 @@ async fn kill_at(system: &System, admin: &Client, step: Step, victim: Victim) ->
         return false;
     }
 
-    let frozen = [(Step::Decided, giver), (Step::GiverCommitted, taker)].into_iter().find(|(at, _)| *at == step);
+    let frozen =
+        [(Step::Decided, giver), (Step::GiverCommitted, taker)].into_iter().find(|(at, _)| *at == step);
     let mut hold = Some(hold);
     if let Some((_, side)) = frozen {
         system.pause(side).await;
@@ -102,7 +103,8 @@ async fn one_owner(admin: &Client) -> Value {
     eventually(
         || podcasts_report(admin),
         |report| {
-            let (owner, follower) = if report["phase"] == "service" { ("service", "monolith") } else { ("monolith", "service") };
+            let (owner, follower) =
+                if report["phase"] == "service" { ("service", "monolith") } else { ("monolith", "service") };
             report[owner]["role"] == "owner" && report[follower]["role"] == "follower"
         },
     )

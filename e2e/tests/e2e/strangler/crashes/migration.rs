@@ -34,7 +34,8 @@ pub async fn a_hundred_thousand_episodes_move_out_back_and_out_again(system: &Sy
     // Each new episode once, whichever side published it, and none of the archive.
     system.settled().await;
     let notifications = ada.notifications().await;
-    let mut subjects = Vec::from_iter(notifications.iter().map(|heard| heard["subject_id"].as_str().unwrap()));
+    let mut subjects =
+        Vec::from_iter(notifications.iter().map(|heard| heard["subject_id"].as_str().unwrap()));
     subjects.sort();
     assert_eq!(subjects, Vec::from_iter(&record.published));
 }
@@ -55,7 +56,11 @@ async fn add_old_episodes(system: &System, show: &str) {
     tx.commit().await.unwrap();
 }
 
-async fn a_planted_difference_is_reported_and_blocks_the_hand_over(system: &System, admin: &Client, list: &str) {
+async fn a_planted_difference_is_reported_and_blocks_the_hand_over(
+    system: &System,
+    admin: &Client,
+    list: &str,
+) {
     let copy = system.database("podcasts");
     let retitle = |title| sqlx::query("update episodes set title = $1 where guid = 'old-100000'").bind(title);
     retitle("Planted").execute(&copy).await.unwrap();
@@ -65,13 +70,17 @@ async fn a_planted_difference_is_reported_and_blocks_the_hand_over(system: &Syst
         assert_eq!(system.anonymous().get(list).await.expect(200)["items"][0]["title"], "Episode 100000");
         podcasts_report(admin).await["shadow"].take()
     };
-    let shadow = eventually(read_and_report, |shadow| shadow["mismatches"] != 0 && shadow["matches"] != 0).await;
+    let shadow =
+        eventually(read_and_report, |shadow| shadow["mismatches"] != 0 && shadow["matches"] != 0).await;
     let [difference] = &shadow["differences"].as_array().unwrap()[..] else { panic!("{shadow}") };
     assert_eq!(difference["route"], "/shows/{id}/episodes");
     assert_eq!(difference["field"], "items[].title");
 
     let reason = try_set(admin, "podcasts", "service").await.problem(409);
-    assert!(reason.contains("differ in 1 of") && reason.contains("0000000186a0 differs in title"), "{reason}");
+    assert!(
+        reason.contains("differ in 1 of") && reason.contains("0000000186a0 differs in title"),
+        "{reason}"
+    );
     assert_eq!(podcasts_report(admin).await["phase"], "shadow");
     retitle("Episode 100000").execute(&copy).await.unwrap();
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::path::PathBuf;
 use std::process::Stdio;
 
 use e2e::{Client, System, eventually, id};
@@ -45,7 +46,11 @@ pub async fn both_sides_give_the_same_answers(system: &System) {
         eventually(|| system.try_pymusic(&migrate), |output| output.status.success()).await;
     }
     let status = system.pymusic(&["strangler", "status"]).await;
-    assert_eq!(status.lines().filter(|line| line.split_whitespace().nth(1) == Some("service")).count(), 2, "{status}");
+    assert_eq!(
+        status.lines().filter(|line| line.split_whitespace().nth(1) == Some("service")).count(),
+        2,
+        "{status}"
+    );
     assert_eq!(answers(system).await, from_monolith);
     set(&system.admin().await, "podcasts", "legacy").await;
 }
@@ -55,7 +60,8 @@ async fn answers(system: &System) -> Vec<(u16, Value)> {
     let (ada, eve) = (system.sign_up("Ada").await, system.sign_up("Eve").await);
     let show = format!("/shows/{}", ada.create_show("Night Radio", 500).await);
     let episodes = format!("{show}/episodes");
-    let episode = format!("/episodes/{}", id(&ada.post(&episodes, json!({ "title": "Pilot" })).await.expect(201)));
+    let episode =
+        format!("/episodes/{}", id(&ada.post(&episodes, json!({ "title": "Pilot" })).await.expect(201)));
     let artist = format!("/artists/{}", ada.create_artist("Ada").await);
 
     let mut calls = vec![
@@ -66,9 +72,14 @@ async fn answers(system: &System) -> Vec<(u16, Value)> {
         eve.post(&episodes, json!({ "title": "Not mine" })),
         ada.post("/artists", json!({ "name": "Duo", "bio": "Two of us" })),
     ];
-    let edit = json!({ "description": "Edited", "bio": "Edited", "price": 0, "premium": true, "title": null });
+    let edit =
+        json!({ "description": "Edited", "bio": "Edited", "price": 0, "premium": true, "title": null });
     for path in [&show, &episode, &artist] {
-        calls.extend([ada.patch(path, edit.clone()), eve.patch(path, edit.clone()), ada.patch(path, json!({}))]);
+        calls.extend([
+            ada.patch(path, edit.clone()),
+            eve.patch(path, edit.clone()),
+            ada.patch(path, json!({})),
+        ]);
         calls.extend([ada.patch(path, json!({ "title": "", "name": "" })), eve.get(path), eve.delete(path)]);
     }
     for list in ["/shows?limit=2", "/artists?limit=2", "/shows?limit=0", "/shows/1", &episodes] {
@@ -132,16 +143,15 @@ pub async fn the_proxy_serves_without_its_database(system: &System) {
     let server = PgPool::connect(system.about["postgres"].as_str().unwrap()).await.unwrap();
     let database = system.database("strangler").connect_options().get_database().unwrap().to_owned();
     let run = async |sql: String| sqlx::raw_sql(AssertSqlSafe(sql)).execute(&server).await.unwrap();
-    let is_up = |status: u16| status == 200;
 
     run(format!("alter database {database} allow_connections false")).await;
     run(format!("select pg_terminate_backend(pid) from pg_stat_activity where datname = '{database}'")).await;
-    eventually(|| async { admin.get("/admin/strangler").once().await.status }, |status| !is_up(*status)).await;
+    eventually(|| async { admin.get("/admin/strangler").once().await.status }, |status| *status != 200).await;
 
     let show = ada.create_show("Made in the dark", 0).await;
     assert_eq!(ada.get(&format!("/shows/{show}")).once().await.header("x-served-by"), "podcasts");
     run(format!("alter database {database} allow_connections true")).await;
-    eventually(|| async { admin.get("/admin/strangler").once().await.status }, |status| is_up(*status)).await;
+    eventually(|| async { admin.get("/admin/strangler").once().await.status }, |status| *status == 200).await;
 }
 
 pub async fn a_retired_slice_needs_no_strangler(system: &System) {
@@ -157,9 +167,11 @@ pub async fn a_retired_slice_needs_no_strangler(system: &System) {
     system.kill("strangler").await;
     let scratch = Scratch::new();
     let mut gateway = tokio::process::Command::from(system.command(&["serve", "gateway", "--config"]));
-    let _gateway = gateway.arg(settings_without_the_strangler(system, &scratch)).kill_on_drop(true).spawn().unwrap();
+    gateway.arg(settings_without_the_strangler(system, &scratch)).env("RUST_LOG", "warn");
+    let _gateway = gateway.kill_on_drop(true).spawn().unwrap();
     let direct = Client::new(&format!("http://127.0.0.1:{}", scratch.base_port())).with_token(&ada.token);
-    let status = || async { direct.get("/shows").into_request().send().await.map(|reply| reply.status()).ok() };
+    let status =
+        || async { direct.get("/shows").into_request().send().await.map(|reply| reply.status()).ok() };
     eventually(status, |status| status.is_some_and(|status| status.is_success())).await;
 
     let show = direct.post("/shows", json!({ "title": "On its own" })).await.expect(201);
@@ -168,7 +180,7 @@ pub async fn a_retired_slice_needs_no_strangler(system: &System) {
     assert_eq!(queued.fetch_one(&system.database("podcasts")).await.unwrap(), 0);
 }
 
-fn settings_without_the_strangler(system: &System, scratch: &Scratch) -> std::path::PathBuf {
+fn settings_without_the_strangler(system: &System, scratch: &Scratch) -> PathBuf {
     let (port, public) = (scratch.base_port(), &system.about["public"]);
     let (monolith, podcasts) = (public["monolith"][0].as_str().unwrap(), &public["podcasts"]);
     let settings = format!(

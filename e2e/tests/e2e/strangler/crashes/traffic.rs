@@ -55,7 +55,10 @@ impl Traffic {
             all.failures.extend(record.failures);
         }
         let admin = system.admin().await;
-        assert_eq!(admin.get("/admin/strangler/podcasts/comparison").await.expect(200)["examples"], json!([]));
+        assert_eq!(
+            admin.get("/admin/strangler/podcasts/comparison").await.expect(200)["examples"],
+            json!([])
+        );
 
         assert!(!all.titles.is_empty());
         for (side, sql) in [
@@ -67,9 +70,11 @@ impl Traffic {
         ] {
             let rows: Vec<(String, String, bool)> =
                 sqlx::query_as(sql).bind(&self.shows).fetch_all(&system.database(side)).await.unwrap();
-            let originals = BTreeSet::from_iter(rows.iter().map(|(_, title, _)| title.trim_end_matches(", edited")));
+            let originals =
+                BTreeSet::from_iter(rows.iter().map(|(_, title, _)| title.trim_end_matches(", edited")));
             assert_eq!(originals.len(), rows.len(), "{side} has a write twice");
-            let stored = BTreeMap::from_iter(rows.into_iter().map(|(id, title, gone)| (id, (!gone).then_some(title))));
+            let stored =
+                BTreeMap::from_iter(rows.into_iter().map(|(id, title, gone)| (id, (!gone).then_some(title))));
             for (id, title) in &all.titles {
                 assert_eq!(stored.get(id), Some(title), "{side} has lost a write to {id}");
             }
@@ -90,16 +95,24 @@ async fn work(author: User, visitor: Client, show: String, stop: Arc<AtomicBool>
 }
 
 /// Publishes an episode, reads it back, and edits or deletes it. Old and new addresses take turns.
-async fn take_turn(author: &User, visitor: &Client, show: &str, turn: u32, record: &mut Record) -> Outcome<()> {
+async fn take_turn(
+    author: &User,
+    visitor: &Client,
+    show: &str,
+    turn: u32,
+    record: &mut Record,
+) -> Outcome<()> {
     let prefix = if turn.is_multiple_of(2) { "" } else { "/podcasts-svc" };
     let title = format!("{turn} of {show}");
-    let episode = id(&send(author.post(&format!("{prefix}/shows/{show}/episodes"), json!({ "title": title }))).await?);
+    let episode =
+        id(&send(author.post(&format!("{prefix}/shows/{show}/episodes"), json!({ "title": title }))).await?);
     record.published.insert(episode.clone());
 
     let path = format!("{prefix}/episodes/{episode}");
     assert_eq!(send(author.get(&path)).await?["title"], title);
     let title = (!turn.is_multiple_of(5)).then(|| format!("{title}, edited"));
-    send(if title.is_some() { author.patch(&path, json!({ "title": title })) } else { author.delete(&path) }).await?;
+    send(if title.is_some() { author.patch(&path, json!({ "title": title })) } else { author.delete(&path) })
+        .await?;
     record.titles.insert(episode, title);
     send(visitor.get(&format!("{prefix}/shows?limit=5"))).await.map(drop)
 }
