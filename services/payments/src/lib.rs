@@ -8,7 +8,7 @@ pub mod provider;
 pub mod royalties;
 pub mod settlement;
 mod statements;
-mod subscriptions;
+pub mod subscriptions;
 pub mod top_ups;
 pub mod wallet;
 
@@ -38,7 +38,7 @@ pub async fn run() -> anyhow::Result<()> {
 
     // Two consumers, so that a flood of plays delays no subscription.
     let kafka = service.kafka()?;
-    let subscriptions = Inbox::new("payments", &db, &kafka, app.clone())
+    let subscriptions = Inbox::new("payments", &db, &kafka, app.outbox.clone())
         .on(subscriptions::charge_when_requested)
         .on(subscriptions::refund_when_failed);
     let plays = Inbox::new("royalties", &db, &kafka, ()).on_batch(royalties::pay_for_plays).independent();
