@@ -57,7 +57,7 @@ pub struct Flows {
 }
 
 /// `PUT /faults`: misbehaviour on purpose, in a demo. An empty object ends it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Faults {
     /// Holds each request for this long.
@@ -67,6 +67,9 @@ pub struct Faults {
     pub failing: bool,
     pub pause_relay: bool,
     pub pause_consumers: bool,
+    /// Fails each event whose JSON contains this text, as a bug in its handler would. With `""`, every event.
+    #[schema(example = "Cursed episode")]
+    pub poison: Option<String>,
     /// When the faults end by themselves: 60 unless given, and 600 at most.
     #[schema(example = 30, maximum = 65535)]
     pub seconds: Option<u16>,

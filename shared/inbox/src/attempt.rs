@@ -59,6 +59,10 @@ impl<S: Send + Sync + 'static> Inbox<S> {
     }
 
     async fn attempt(&self, partition: &Partition, records: &[Record], origin: Origin) -> Result<()> {
+        for record in records {
+            let suspect = |error| Suspect { event_id: Some(record.event_id.clone()), error };
+            (self.check)(&record.payload).map_err(suspect)?;
+        }
         let mut steps = Vec::new();
         for run in records.chunk_by(|a, b| a.event_type == b.event_type) {
             let route = self.route_of(partition, &run[0])?.context("this consumer has no handler for it")?;

@@ -20,6 +20,8 @@ const RETRY_DELAYS: [Duration; 4] =
 /// How long a stop waits for work in hand. What is cut off rolls back, and is delivered again.
 const STOP_GRACE: Duration = Duration::from_secs(2);
 
+type Check = Box<dyn Fn(&[u8]) -> anyhow::Result<()> + Send + Sync>;
+
 /// Reads events from Kafka and gives each to its handler, to take effect once.
 pub struct Inbox<S> {
     pub(crate) name: String,
@@ -29,6 +31,7 @@ pub struct Inbox<S> {
     pub(crate) routes: Vec<(Subscription, Route<S>)>,
     pub(crate) ordered: bool,
     pub(crate) is_outage: fn(&anyhow::Error) -> bool,
+    pub(crate) check: Check,
     pub(crate) retry_delays: Vec<Duration>,
     pub(crate) connections: Semaphore,
     keep_ids_for: Option<Duration>,
@@ -54,6 +57,7 @@ impl<S: Send + Sync + 'static> Inbox<S> {
             routes: Vec::new(),
             ordered: true,
             is_outage: |_| false,
+            check: Box::new(|_| Ok(())),
             retry_delays: RETRY_DELAYS.to_vec(),
             // Half of the pool at most, so that working off a backlog does not starve requests.
             connections: Semaphore::new((pool.options().get_max_connections() as usize / 2).max(1)),
@@ -94,6 +98,12 @@ impl<S: Send + Sync + 'static> Inbox<S> {
     /// is known without this.
     pub fn outage_when(mut self, is_outage: fn(&anyhow::Error) -> bool) -> Self {
         self.is_outage = is_outage;
+        self
+    }
+
+    /// Shows `check` each record's bytes before every try. Its error counts as the handler's.
+    pub fn check_with(mut self, check: impl Fn(&[u8]) -> anyhow::Result<()> + Send + Sync + 'static) -> Self {
+        self.check = Box::new(check);
         self
     }
 

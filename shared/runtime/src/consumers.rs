@@ -29,6 +29,10 @@ impl Consumers {
         A: Send + Sync + 'static,
     {
         let mut inbox = inbox.outage_when(|error| error.downcast_ref().is_some_and(CallError::is_outage));
+        if self.switches.in_demo {
+            let switches = self.switches.clone();
+            inbox = inbox.check_with(move |json| switches.check_event(json));
+        }
         if let Some(retention) = self.retention {
             inbox = inbox.keep_ids_for(retention * IDS_OUTLIVE_EVENTS);
         }

@@ -1,4 +1,4 @@
-//! The demo's switches, which make a service slow or failing, or pause its background work.
+//! The demo's switches, which make a service slow or failing, poison its events, or pause its background work.
 
 use std::time::Duration;
 
@@ -30,8 +30,16 @@ impl Switches {
     }
 
     pub(crate) fn current(&self) -> Faults {
-        let (faults, end) = *self.setting.borrow();
-        if Instant::now() < end { faults } else { Faults::default() }
+        let (faults, end) = &*self.setting.borrow();
+        if Instant::now() < *end { faults.clone() } else { Faults::default() }
+    }
+
+    /// Fails for an event that the switches have poisoned.
+    pub(crate) fn check_event(&self, json: &[u8]) -> anyhow::Result<()> {
+        let is_poisoned =
+            self.current().poison.is_some_and(|text| String::from_utf8_lossy(json).contains(&text));
+        anyhow::ensure!(!is_poisoned, "this handler is failing on purpose, for a demo");
+        Ok(())
     }
 
     pub(crate) fn routes(&self) -> Router {
@@ -86,7 +94,7 @@ async fn set(State(switches): State<Switches>, Json(faults): Json<Faults>) -> Re
         return Err(Error::Invalid(format!("`seconds` must be {MAX_SECONDS} at most.")));
     }
     warn!(?faults, "demo faults set");
-    switches.setting.send_replace((faults, Instant::now() + Duration::from_secs(seconds.into())));
+    switches.setting.send_replace((faults.clone(), Instant::now() + Duration::from_secs(seconds.into())));
     Ok(Json(faults))
 }
 

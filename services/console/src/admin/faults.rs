@@ -14,7 +14,7 @@ pub fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new().routes(routes!(set_faults))
 }
 
-/// Make a service slow or failing, or pause its relay or its consumers, for a while. Only in a demo.
+/// Make a service slow or failing, poison its events, or pause its relay or its consumers, for a while. Only in a demo.
 #[utoipa::path(put, path = "/admin/faults/{service}", responses((status = 200, body = Faults)))]
 async fn set_faults(
     State(app): State<App>,
