@@ -6,6 +6,7 @@
 mod accounts;
 mod audit;
 mod bad_input;
+mod browser;
 mod catalogue;
 mod dead_letters;
 mod documents;

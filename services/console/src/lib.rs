@@ -3,6 +3,7 @@
 mod admin;
 mod documents;
 mod flows;
+mod pages;
 mod services;
 mod topics;
 
@@ -35,6 +36,6 @@ pub async fn run() -> anyhow::Result<()> {
 
     service.every(flows::WATCH_PERIOD, app.clone(), flows::watch);
 
-    let routes = admin::routes().merge(documents::routes());
+    let routes = admin::routes().merge(documents::routes()).merge(pages::routes()?);
     service.run(routes.with_state(app)).await
 }

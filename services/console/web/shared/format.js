@@ -1,0 +1,32 @@
+// @ts-check
+// Money, times and names, as people write them.
+
+const currency = document.documentElement.dataset.currency;
+const MONEY = new Intl.NumberFormat("en", { style: "currency", currency, currencyDisplay: "narrowSymbol" });
+
+/** How many decimals an amount has. The API counts in the last of them. */
+export const DECIMALS = MONEY.resolvedOptions().maximumFractionDigits ?? 2;
+
+export const money = (/** @type {number} */ minor) => MONEY.format(minor / 10 ** DECIMALS);
+export const minorUnits = (/** @type {string} */ typed) => Math.round(Number(typed) * 10 ** DECIMALS);
+export const day = (/** @type {string} */ time) => new Date(time).toLocaleDateString("en", { dateStyle: "medium" });
+export const clock = (/** @type {string} */ time) => new Date(time).toLocaleTimeString("en-GB");
+export const words = (/** @type {string} */ name) => name.replaceAll("_", " ");
+
+/** @param {number} seconds */
+export function duration(seconds) {
+  return `${Math.floor(seconds / 60)}:${String(seconds % 60).padStart(2, "0")}`;
+}
+
+/** @param {number} number @param {string} noun */
+export function count(number, noun) {
+  return `${number} ${noun}${number === 1 ? "" : "s"}`;
+}
+
+/**
+ * `pymusic.order.completed.v1` is `order.completed`.
+ * @param {string} name An event's type or a topic.
+ */
+export function short(name) {
+  return name.replace(/^pymusic\.|\.v1$/g, "");
+}
