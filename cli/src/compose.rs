@@ -65,8 +65,13 @@ fn hand_out(dir: &Path, secrets: &Secrets) -> Result<()> {
     // PostgreSQL's image has a user of its own, who must be able to read this.
     fs::write(volume("postgres").join("password"), password)?;
     let listeners = [PUBLIC_PORT, INTERNAL_PORT].map(|port| format!("0.0.0.0:{port}"));
-    let rate_limit = settings::optional("PYMUSIC_RATE_LIMIT")?;
-    gateway::configure(&volume("gateway"), &stack, listeners.each_ref().map(String::as_str), rate_limit)?;
+    stack.rate_limit = settings::optional("PYMUSIC_RATE_LIMIT")?;
+    gateway::configure(
+        &volume("gateway"),
+        &stack,
+        listeners.each_ref().map(String::as_str),
+        stack.rate_limit,
+    )?;
     stack.save()
 }
 

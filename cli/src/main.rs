@@ -6,6 +6,7 @@ mod local;
 mod operate;
 mod serve;
 mod stack;
+mod tour;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -41,6 +42,8 @@ enum Command {
     Order(Order),
     #[command(flatten)]
     Operate(operate::Command),
+    /// Watch each pattern at work on the running stack
+    Tour(tour::Options),
     /// Run one service in the foreground
     Serve(serve::Serve),
     /// Print a completion script for a shell
@@ -68,6 +71,7 @@ fn run(dir: &Path, command: Command) -> Result<()> {
         Command::Logs(logs) => logs.run(dir),
         Command::Order(order) => block_on(order.send(dir)),
         Command::Operate(command) => block_on(command.run(dir)),
+        Command::Tour(tour) => block_on(tour.run(dir)),
         Command::Serve(serve) => serve.run(),
         Command::Compose(step) => block_on(step.run(dir)),
         Command::Completions { shell } => {

@@ -45,13 +45,18 @@ pub struct Target {
 
 impl Order {
     pub async fn send(self, dir: &Path) -> Result<()> {
+        println!("{}", self.outcome(dir).await?);
+        Ok(())
+    }
+
+    /// Has the supervisor carry it out, and returns what that says.
+    pub async fn outcome(self, dir: &Path) -> Result<String> {
         let stack = Stack::running(dir)?;
         let supervisor =
             stack.supervisor.context("Compose runs this stack: use `docker compose kill` and the like")?;
         let client = Client::visitor(&supervisor)?.with_token(stack.internal_token);
         let outcome: Result<String, String> = client.post("/", &self).await?;
-        println!("{}", outcome.map_err(|error| anyhow!(error))?);
-        Ok(())
+        outcome.map_err(|error| anyhow!(error))
     }
 
     async fn carry_out(&self, supervisor: &Supervisor) -> Result<String> {

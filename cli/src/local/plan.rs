@@ -39,6 +39,7 @@ impl Plan {
         let (mut units, postgres, kafka) = servers(up, dir, claim, secrets, ports).await?;
 
         let mut stack = Stack::new(dir, ports::url(up.base_port), postgres, kafka, secrets)?;
+        stack.rate_limit = up.rate_limit;
         stack.supervisor = Some(ports::url(orders_port));
         stack.mail = up.smtp.is_none().then(|| dir.join("mail").display().to_string());
         for (name, [public, internal]) in listeners {

@@ -9,6 +9,7 @@ mod services;
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::Write;
+use std::num::NonZeroU32;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
@@ -28,6 +29,8 @@ pub struct Stack {
     pub ready: bool,
     pub dir: PathBuf,
     pub gateway: String,
+    /// What `--rate-limit` has put in place of the gateway's limits.
+    pub rate_limit: Option<NonZeroU32>,
     pub admin: SignIn,
     pub kafka: String,
     /// The URL of a role that can create databases.
@@ -67,6 +70,7 @@ impl Stack {
             ready: false,
             dir: dir.into(),
             gateway,
+            rate_limit: None,
             admin: SignIn { email: ADMIN_EMAIL.into(), password: secrets.get("PYMUSIC_ADMIN_PASSWORD")? },
             kafka,
             databases: databases::urls(&postgres, secrets)?,

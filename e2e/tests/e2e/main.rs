@@ -25,4 +25,5 @@ mod stack;
 mod stats;
 mod strangler;
 mod subscriptions;
+mod tour;
 mod tracing;

@@ -1,0 +1,94 @@
+//! The home page's breaker opens while podcasts hangs, tries it again, and closes.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use serde_json::json;
+
+use super::replicas;
+use crate::tour::call::{PATIENCE, Reply, list};
+use crate::tour::{Tour, print};
+
+/// How long the monolith waits for podcasts. A quicker reply did not wait.
+const PODCASTS_TIMEOUT: Duration = Duration::from_millis(500);
+const DELAY_MS: u16 = 2000;
+
+pub async fn show(tour: &Tour) -> Result<()> {
+    print::say("Closed: the monolith asks podcasts for the home page's episodes.");
+    watch_episodes(tour).await?;
+
+    print::say("Podcasts hangs, which is worse than a crash. Each page now waits for it, then goes without.");
+    let freezes = tour.controls("podcasts");
+    if freezes {
+        tour.order("pause", "podcasts").await?;
+    } else {
+        tour.switch_on("podcasts", "delay_ms", json!(DELAY_MS)).await?;
+    }
+    load_until_nobody_waits(tour).await?;
+
+    print::say("Open: after five failures the monolith has stopped asking, and the music comes at once.");
+    // Left alone, a breaker stays half-open, and on a busy machine we could miss the pause before that.
+    tour.visitor.get("/home").repeat_during(watch_state(tour, "open")).await?;
+    print::say("Half-open: after a pause, the next few calls will go through as probes.");
+    watch_state(tour, "half-open").await?;
+
+    print::say("Podcasts recovers, a probe succeeds, and the breaker is closed again.");
+    if freezes {
+        tour.order("resume", "podcasts").await?;
+    } else {
+        tour.switch_off("podcasts", "delay_ms").await?;
+    }
+    watch_episodes(tour).await?;
+    watch_state(tour, "closed").await?;
+
+    print::lesson(
+        "a slow service makes its callers slow, and then theirs. A breaker turns the wait into a quick \
+         refusal, gives the sick service room to recover, and finds out by itself when it has.",
+        &["shared/breaker/src/circuit.rs", "services/monolith/src/home.rs"],
+    );
+    Ok(())
+}
+
+async fn watch_episodes(tour: &Tour) -> Result<Reply> {
+    tour.watch(&tour.visitor.get("/home"), |home| home.body["podcasts"].is_array().then(|| describe(home)))
+        .await
+}
+
+async fn load_until_nobody_waits(tour: &Tour) -> Result<()> {
+    let (call, started) = (tour.visitor.get("/home"), Instant::now());
+    tour.print_curl(&call)?;
+    loop {
+        let home = call.send().await?;
+        print::seen(&format!("{}  {}", home.status, describe(&home)));
+        ensure!(
+            home.body["tracks"].is_array() && home.body["podcasts"].is_null(),
+            "only the podcasts should go"
+        );
+        if home.time < PODCASTS_TIMEOUT {
+            return Ok(());
+        }
+        ensure!(started.elapsed() < PATIENCE, "the home page goes on waiting for podcasts");
+        tour.go_on()?;
+    }
+}
+
+/// With replicas there is a breaker for each pair, and one in the state is enough.
+async fn watch_state(tour: &Tour, state: &str) -> Result<Reply> {
+    let seen = |status: &Reply| {
+        let mut breakers =
+            replicas(status, "monolith").filter_map(|replica| replica["breakers"].as_object()).flatten();
+        let (name, _) = breakers.find(|(name, own)| name.starts_with("podcasts") && *own == state)?;
+        Some(format!("the monolith's breaker towards {name}: {state}"))
+    };
+    tour.watch(&tour.admin.get("/admin/status"), seen).await
+}
+
+fn describe(home: &Reply) -> String {
+    let episodes =
+        home.body["podcasts"].as_array().map_or("null".into(), |episodes| episodes.len().to_string());
+    format!(
+        "tracks: {}  podcasts: {episodes}  in {} ms",
+        list(&home.body["tracks"]).len(),
+        home.time.as_millis()
+    )
+}
