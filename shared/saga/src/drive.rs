@@ -125,6 +125,8 @@ impl<'a, A: 'static, D: DeserializeOwned + 'static> Driver<'a, A, D> {
         } else if let Some(finish) = &saga.finish {
             finish(&mut tx, app, data, next.outcome()).await?;
         }
+        // If the work swallowed a failed statement, a commit would roll back and still report success.
+        sqlx::query("select").execute(&mut *tx).await.context("it went on after a statement had failed")?;
         tx.commit().await?;
         self.progress = next;
         self.saved();

@@ -1,9 +1,11 @@
 //! Steps that never answer, and undos that never succeed.
 
-use saga::{Counts, State, TIMED_OUT};
+use std::sync::Arc;
 
-use crate::trips::{Agency, HASTY};
-use crate::world::{ALWAYS, Fault, PRICE};
+use saga::{Counts, Outcome, Saga, State, TIMED_OUT, Tx};
+
+use crate::trips::{Agency, HASTY, Trip};
+use crate::world::{ALWAYS, Fault, PRICE, World};
 
 #[tokio::test]
 async fn a_step_whose_replies_are_lost_is_undone_too() {
@@ -78,4 +80,23 @@ async fn an_outcome_that_cannot_be_committed_is_stuck_and_undoes_nothing() {
 
     agency.world.heal();
     assert_eq!(agency.outcome(trip).await, "completed");
+}
+
+#[tokio::test]
+async fn an_outcome_that_swallows_a_failed_statement_is_stuck_and_says_why() {
+    async fn careless(tx: &mut Tx, _: &World, _: &Trip, _: Outcome) -> anyhow::Result<()> {
+        drop(sqlx::query("select 1 / 0").execute(&mut **tx).await);
+        Ok(())
+    }
+    let mut agency = Agency::open().await;
+    agency.saga = Arc::new(Saga::new("trip").finish(careless));
+    let _replica = agency.replica(HASTY);
+    let trip = agency.start(&[]).await;
+
+    let says_why = |error: &str| error.starts_with("it went on after a statement had failed");
+    testkit::eventually(
+        || agency.report(trip),
+        |report| report.state == State::Stuck && report.error.as_deref().is_some_and(says_why),
+    )
+    .await;
 }

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use events::Cause;
-use saga::{Settings, State};
+use saga::{Orchestrator, Settings, State};
 use tokio::time::Instant;
 use uuid::Uuid;
 
-use crate::trips::{Agency, PATIENT, Trip};
-use crate::world::{Fault, PRICE};
+use crate::trips::{Agency, PATIENT, Replica, Trip};
+use crate::world::{Fault, PRICE, World};
 
 #[tokio::test]
 async fn the_steps_run_in_order_and_the_outcome_commits_once() {
@@ -97,9 +97,12 @@ async fn sagas_run_side_by_side_up_to_the_limit() {
     agency.world.wait_for_call(agency.start(&[("pay", Fault::HangBefore)]).await, "pay").await;
     assert_eq!(agency.world.records().taken, 10 * PRICE);
 
+    // The second replica calls a world of its own, which shows that the full one left the saga alone.
     let queued = agency.start(&[]).await;
-    let _second = agency.replica(PATIENT);
+    let _second =
+        Replica::run(Orchestrator::new(agency.saga.clone(), &agency.db.pool, World::default(), PATIENT));
     agency.wait_for(queued, State::Completed).await;
+    assert!(agency.world.calls(queued).is_empty());
 }
 
 #[tokio::test]
