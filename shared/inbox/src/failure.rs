@@ -7,6 +7,9 @@ use crate::record::text;
 /// Room for a chain of causes, but not for a payload that an error quotes.
 const MAX_REASON_BYTES: usize = 2000;
 
+/// The SQLSTATE of a statement that `statement_timeout` ended.
+const QUERY_CANCELED: &str = "57014";
+
 #[derive(Debug, thiserror::Error)]
 #[error("cannot be decoded: {0}")]
 pub(crate) struct Undecodable(pub String);
@@ -37,20 +40,24 @@ pub(crate) enum Fault {
 
 pub(crate) struct Failure {
     pub fault: Fault,
+    /// It counts as an outage, although the event itself may be what takes so long.
+    pub timed_out: bool,
     pub reason: String,
 }
 
 impl Failure {
     pub fn new(error: &anyhow::Error, is_outage: fn(&anyhow::Error) -> bool) -> Self {
-        let database_is_out = error.chain().filter_map(|cause| cause.downcast_ref()).any(is_database_outage);
+        let database = error.chain().find_map(|cause| cause.downcast_ref::<sqlx::Error>());
+        let code = database.and_then(|error| error.as_database_error()?.code());
+        let timed_out = error.is::<Elapsed>() || code.is_some_and(|code| code == QUERY_CANCELED);
         let fault = if error.is::<Undecodable>() {
             Fault::Record
-        } else if database_is_out || error.is::<Elapsed>() || is_outage(error) {
+        } else if timed_out || database.is_some_and(is_database_outage) || is_outage(error) {
             Fault::Outage
         } else {
             Fault::Handler
         };
-        Self { fault, reason: text(&format!("{error:#}"), MAX_REASON_BYTES) }
+        Self { fault, timed_out, reason: text(&format!("{error:#}"), MAX_REASON_BYTES) }
     }
 }
 

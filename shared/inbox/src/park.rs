@@ -18,6 +18,9 @@ use crate::{Inbox, Tx, table};
 /// How soon work is tried again during an outage: quick to recover, and light on what is down.
 pub(crate) const OUTAGE_PAUSE: Duration = Duration::from_secs(1);
 
+/// A try holds its partition's lock. An event that always times out must leave time to the other keys there.
+const TIMEOUT_PAUSE: Duration = Duration::from_secs(30);
+
 impl<S> Inbox<S> {
     /// Records a failure: the event gets a time for its next try, or becomes a dead letter.
     pub(crate) async fn park(
@@ -40,6 +43,7 @@ impl<S> Inbox<S> {
         let (tries, delay) = match failure.fault {
             Fault::Record => (tries + 1, None),
             Fault::Handler => (tries + 1, self.retry_delays.get(tries as usize).copied()),
+            Fault::Outage if failure.timed_out && origin == Origin::Parked => (tries, Some(TIMEOUT_PAUSE)),
             Fault::Outage => (tries, Some(OUTAGE_PAUSE)),
         };
         let state = if delay.is_some() { "parked" } else { "dead" };

@@ -1,6 +1,7 @@
 //! A failure holds back its own key, and no other.
 
 use inbox::{Backlog, dead_letters};
+use testkit::eventually;
 
 use crate::world::{DELAYS, Replica, Trouble};
 
@@ -81,4 +82,18 @@ async fn many_events_that_wait_out_an_outage_delay_no_retry_on_another_partition
     world.script.set("b1", Trouble::Fails);
     world.publish(&["b1"]).await;
     assert_eq!(world.dead_letters(1).await[0].event_id, "b1");
+}
+
+#[tokio::test]
+async fn an_event_that_keeps_timing_out_uses_up_no_tries_and_leaves_its_partition_time_for_other_keys() {
+    let world = world!("slow", partitions: 1);
+    world.script.set("a1", Trouble::TimesOut);
+    world.publish(&["a1", "b1"]).await;
+    let _replica = Replica::start(world.inbox());
+    world.effects_become(&["b1"]).await;
+
+    let resting = "select tries from inbox where event_id = 'a1' and retry_at - changed_at >= '30 seconds'";
+    let tries =
+        || async { sqlx::query_scalar::<_, i32>(resting).fetch_optional(&world.db.pool).await.unwrap() };
+    assert_eq!(eventually(tries, Option::is_some).await, Some(0));
 }

@@ -67,6 +67,7 @@ pub enum Trouble {
     FailsTimes(usize),
     Panics,
     Hangs,
+    TimesOut,
     MeetsOutage,
     SwallowsAnError,
 }
@@ -116,6 +117,10 @@ pub async fn handle<T>(tx: &mut Tx, script: &Script, event: Envelope<Step<T>>) -
         (Some(Trouble::FailsTimes(times)), call) if call <= times => bail!("{name} is refused for now"),
         (Some(Trouble::Panics), _) => panic!("{name} is too much"),
         (Some(Trouble::Hangs), _) => std::future::pending().await,
+        (Some(Trouble::TimesOut), _) => {
+            sqlx::query("set local statement_timeout = 50").execute(&mut **tx).await?;
+            sqlx::query("select pg_sleep(60)").execute(&mut **tx).await?;
+        }
         (Some(Trouble::MeetsOutage), _) => bail!(Outage),
         (Some(Trouble::SwallowsAnError), _) => drop(sqlx::query("select 1 / 0").execute(&mut **tx).await),
         (Some(Trouble::FailsTimes(_)) | None, _) => {}
