@@ -1,6 +1,7 @@
 //! How to reach Kafka, and the topics that must exist there.
 
 use std::env;
+use std::num::NonZeroU16;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
@@ -37,20 +38,29 @@ pub(crate) fn from_env() -> anyhow::Result<ClientConfig> {
 
 /// How long topics keep their events. Without the setting, they keep them for ever.
 pub(crate) fn retention() -> anyhow::Result<Option<Duration>> {
-    Ok(settings::optional::<u32>("PYMUSIC_RETENTION_DAYS")?.map(|days| DAY * days))
+    // Zero would have Kafka delete events unread, and the inboxes forget each id at once.
+    Ok(settings::optional::<NonZeroU16>("PYMUSIC_RETENTION_DAYS")?.map(|days| DAY * days.get().into()))
+}
+
+/// Kafka deletes a whole segment once its newest event is too old, and by default a segment spans a week.
+/// With a short retention, events would then outlive their ids in the inboxes, and could be handled twice.
+fn topic_settings(retention: Option<Duration>) -> Vec<(&'static str, String)> {
+    let Some(retention) = retention else { return vec![("retention.ms", "-1".to_owned())] };
+    let millis = retention.as_millis();
+    vec![("retention.ms", millis.to_string()), ("segment.ms", (millis / 2).to_string())]
 }
 
 /// Checks the settings now. The future waits for Kafka, so that a service can start and take writes without it.
 pub(crate) fn create_topics(kafka: &ClientConfig) -> anyhow::Result<impl Future<Output = ()> + use<>> {
     let partitions = settings::optional("PYMUSIC_TOPIC_PARTITIONS")?.unwrap_or(DEFAULT_PARTITIONS);
     let copies = settings::optional("PYMUSIC_TOPIC_REPLICAS")?.unwrap_or(BROKERS_DEFAULT);
-    let retention_ms = retention()?.map_or("-1".to_owned(), |retention| retention.as_millis().to_string());
+    let topic_settings = topic_settings(retention()?);
     let admin: AdminClient<DefaultClientContext> = kafka.create().context("PYMUSIC_KAFKA_* is not valid")?;
 
     Ok(async move {
         let topics = contracts::topics::ALL.map(|name| {
-            NewTopic::new(name, partitions, TopicReplication::Fixed(copies))
-                .set("retention.ms", &retention_ms)
+            let topic = NewTopic::new(name, partitions, TopicReplication::Fixed(copies));
+            topic_settings.iter().fold(topic, |topic, (setting, value)| topic.set(setting, value))
         });
         let create = || async {
             let options = AdminOptions::new().request_timeout(Some(Duration::from_secs(10)));
@@ -64,4 +74,17 @@ pub(crate) fn create_topics(kafka: &ClientConfig) -> anyhow::Result<impl Future<
         let _: anyhow::Result<()> =
             until_done.notify(|error, _| info!(%error, "waiting to create the topics")).await;
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_event_leaves_its_topic_before_the_inboxes_forget_its_id_at_twice_the_retention() {
+        let settings = topic_settings(Some(DAY));
+        let millis = |name| settings.iter().find(|it| it.0 == name).unwrap().1.parse::<u128>().unwrap();
+        assert_eq!(millis("retention.ms"), DAY.as_millis());
+        assert!(millis("retention.ms") + millis("segment.ms") < 2 * DAY.as_millis());
+    }
 }
