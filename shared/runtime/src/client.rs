@@ -55,13 +55,16 @@ type Reply = reqwest::Result<(StatusCode, axum::body::Bytes)>;
 
 impl Client {
     pub(crate) fn from_env(service: &'static str, token: Token, timeout: Duration) -> anyhow::Result<Self> {
-        let urls = internal_urls(service)?;
+        Self::new(service, &internal_urls(service)?, token, timeout)
+    }
+
+    fn new(service: &'static str, urls: &[Url], token: Token, timeout: Duration) -> anyhow::Result<Self> {
         let replicas = urls.iter().zip(1..).map(|(url, number)| {
             let name = if urls.len() == 1 { service.to_owned() } else { format!("{service}.{number}") };
             let breaker = Breaker::new(&name, breaker::Settings::default());
             Replica { name, base: url.as_str().trim_end_matches('/').to_owned(), breaker }
         });
-        let http = http(&urls).build()?;
+        let http = http(urls).build()?;
         Ok(Self { service, http, token, timeout, replicas: replicas.collect(), turn: Arc::default() })
     }
 
@@ -167,4 +170,32 @@ pub(crate) fn http(urls: &[Url]) -> ClientBuilder {
 /// A 4xx is a healthy service saying no, so it does not count against the breaker.
 fn is_failure(reply: &Reply) -> bool {
     reply.as_ref().map_or(true, |(status, _)| status.is_server_error())
+}
+
+#[cfg(test)]
+mod tests {
+    use axum::extract::Path;
+    use axum::routing::get;
+    use tokio::net::TcpListener;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn refusals_never_open_the_breaker_and_the_fifth_failure_does() {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap()).parse().unwrap();
+        let echo = get(async |Path(status): Path<u16>| StatusCode::from_u16(status).unwrap());
+        tokio::spawn(axum::serve(listener, axum::Router::new().route("/{status}", echo)).into_future());
+        let token = "a".repeat(64).parse().unwrap();
+        let client = Client::new("mock", &[url], token, Duration::from_secs(60)).unwrap();
+
+        for path in ["/400", "/404"].repeat(10) {
+            assert!(matches!(client.get::<()>(path).await, Err(CallError::Refused { .. })));
+        }
+        for _ in 0..5 {
+            client.get::<()>("/204").await.unwrap();
+            assert!(client.get::<()>("/500").await.unwrap_err().is_outage());
+        }
+        assert_ne!(client.breakers()[0].1, breaker::State::Closed);
+    }
 }
