@@ -46,6 +46,14 @@ groups:
         annotations:
           summary: "The consumer {{ $labels.consumer }} is behind, and is not catching up."
 
+      # An outage uses up no tries, and a parked event is no lag, so no other alert would show these.
+      - alert: EventsParked
+        expr: max by (service) (inbox_parked) > 0 unless max by (service) (inbox_dead_letters) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.service }} keeps retrying some events."
+
       - alert: DeadLetters
         expr: max by (service) (inbox_dead_letters) > 0
         labels: { severity: warning }
@@ -57,6 +65,12 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: "{{ $labels.service }} cannot undo some orders."
+
+      - alert: TopUpsPending
+        expr: max by (service) (top_ups_oldest_seconds) > 900
+        labels: { severity: warning }
+        annotations:
+          summary: "A card may have been charged for a top-up that is not in its wallet yet."
 
       - alert: MailsWaiting
         expr: min_over_time(mails_unsent[15m]) > 0 and delta(mails_unsent[15m]) >= 0
