@@ -12,10 +12,18 @@ fn assert_references_resolve(document: &Value, part: &Value) {
     if let Some(reference) = part["$ref"].as_str() {
         assert!(document.pointer(&reference[1..]).is_some(), "{reference} points at nothing");
     }
-    let children = part.as_object().into_iter().flat_map(|object| object.values());
-    children
-        .chain(part.as_array().into_iter().flatten())
-        .for_each(|child| assert_references_resolve(document, child));
+    children(part).for_each(|child| assert_references_resolve(document, child));
+}
+
+/// Whether a schema, or one that it is made of, has an example.
+fn has_example(document: &Value, part: &Value) -> bool {
+    let part = part["$ref"].as_str().and_then(|reference| document.pointer(&reference[1..])).unwrap_or(part);
+    !part["example"].is_null() || children(part).any(|child| has_example(document, child))
+}
+
+fn children(part: &Value) -> impl Iterator<Item = &Value> {
+    let members = part.as_object().into_iter().flat_map(|object| object.values());
+    members.chain(part.as_array().into_iter().flatten())
 }
 
 /// Each operation's method, its path with made-up ids, and its description.
@@ -48,6 +56,23 @@ async fn every_documented_route_is_reachable_and_needs_a_token_exactly_when_it_s
         assert!(!reply.text().contains("no such route"), "{method} {path}");
         assert!(operation["summary"].is_string(), "{method} {path} has no summary");
     }
+}
+
+#[tokio::test]
+async fn every_reply_is_described_and_every_json_request_has_an_example() {
+    let system = System::shared().await;
+    let openapi = system.anonymous().get("/openapi.json").await.expect(200);
+
+    for (method, path, operation) in operations(&openapi) {
+        for (status, reply) in operation["responses"].as_object().unwrap() {
+            assert!(reply["description"].is_string(), "{method} {path} does not describe its {status}");
+        }
+        if let Some(body) = operation["requestBody"]["content"].get("application/json") {
+            assert!(has_example(&openapi, body), "{method} {path} has no example");
+        }
+    }
+    let audio = &openapi["paths"]["/podcasts-svc/episodes/{id}/audio"];
+    assert!(audio["get"]["responses"]["206"].is_object() && audio["put"]["responses"]["206"].is_null());
 }
 
 #[tokio::test]

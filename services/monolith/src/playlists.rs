@@ -30,6 +30,7 @@ pub fn routes() -> OpenApiRouter<App> {
 #[derive(Serialize, FromRow, ToSchema)]
 pub struct Playlist {
     id: Uuid,
+    #[schema(example = "Favourites")]
     name: String,
     created_at: DateTime<Utc>,
 }

@@ -36,7 +36,9 @@ pub fn routes() -> OpenApiRouter<App> {
 #[derive(Deserialize, ToSchema)]
 struct NewPlay {
     /// Chosen by the client, and the same in every retry.
+    #[schema(example = "0194265e-8a7c-7d1e-9f3b-5a6c7d8e9f00")]
     id: Uuid,
+    #[schema(example = "01942661-03b4-7a52-8c6d-2e9f41b7c0d3")]
     track_id: Uuid,
 }
 

@@ -21,6 +21,7 @@ pub struct Artist {
     pub id: Uuid,
     /// The user who edits the profile and gets the royalties.
     pub owner_id: Uuid,
+    #[schema(example = "The Late Shift")]
     pub name: String,
     pub bio: String,
     pub created_at: DateTime<Utc>,

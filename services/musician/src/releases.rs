@@ -40,8 +40,10 @@ struct Release {
     id: Uuid,
     artist_id: Uuid,
     artist_name: String,
+    #[schema(example = "Night Lines")]
     title: String,
     /// In minor units.
+    #[schema(example = 29_900)]
     price: i64,
     /// The size of a limited edition. It is null for any other release.
     copies: Option<i32>,

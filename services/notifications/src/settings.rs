@@ -17,6 +17,7 @@ pub fn routes() -> OpenApiRouter<App> {
 #[schema(as = NotificationSettings)]
 struct Settings {
     /// Whether each notification is also sent by e-mail. It is at first.
+    #[schema(example = false)]
     email: bool,
 }
 

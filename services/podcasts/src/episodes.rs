@@ -27,11 +27,13 @@ pub struct Episode {
     pub id: Uuid,
     pub show_id: Uuid,
     pub guid: String,
+    #[schema(example = "Pilot")]
     pub title: String,
     pub description: String,
     /// Whether its audio is for subscribers only.
     pub premium: bool,
     pub published_at: Option<DateTime<Utc>>,
+    #[schema(example = 1800)]
     pub duration_seconds: Option<i32>,
     pub audio_url: Option<String>,
 }

@@ -29,7 +29,9 @@ pub fn routes() -> OpenApiRouter<App> {
 pub struct Listing {
     /// The name that apps show under the title. While it is null, they show the title again.
     pub author: Option<String>,
+    #[schema(example = "pt-br")]
     pub language: String,
+    #[schema(example = "Music")]
     pub category: String,
     pub explicit: bool,
     #[serde(skip)]

@@ -25,9 +25,11 @@ pub fn routes() -> OpenApiRouter<App> {
 pub struct Show {
     pub id: Uuid,
     pub author_id: Uuid,
+    #[schema(example = "Night Radio")]
     pub title: String,
     pub description: String,
     /// The price of thirty days, in minor units. It is 0 for a free show.
+    #[schema(example = 29_900)]
     pub price: i64,
     pub created_at: DateTime<Utc>,
 }

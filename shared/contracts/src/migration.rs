@@ -47,6 +47,7 @@ impl FromStr for Phase {
 /// `PUT /admin/strangler/{slice}`.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
+#[schema(example = json!({ "phase": "canary", "percent": 10 }))]
 pub struct PhaseChange {
     pub phase: Phase,
     /// The service's share of anonymous reads in phase `canary`: 10 unless given.

@@ -76,7 +76,7 @@ struct DeadLetterDetails {
 
 #[derive(Deserialize, ToSchema)]
 struct DeadLetterIds {
-    #[schema(max_items = 200)]
+    #[schema(max_items = 200, example = json!(["0194265e-8a7c-7d1e-9f3b-5a6c7d8e9f00"]))]
     ids: Vec<Uuid>,
 }
 

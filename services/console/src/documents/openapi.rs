@@ -2,6 +2,7 @@
 
 use anyhow::Context;
 use axum::extract::State;
+use axum::http::StatusCode;
 use futures::future::try_join_all;
 use runtime::{Json, Result};
 use serde_json::{Map, Value, json};
@@ -9,6 +10,8 @@ use serde_json::{Map, Value, json};
 use crate::{App, admin};
 
 const SCHEMAS: &str = "#/components/schemas/";
+/// The replies that are files, and so honour `Range` and `If-None-Match`.
+const FILE_TYPES: [&str; 3] = ["audio/*", "image/*", "application/rss+xml"];
 
 pub async fn document(State(app): State<App>) -> Result<Json<Value>> {
     let ask = app.services.on_kafka().map(|service| async {
@@ -59,6 +62,14 @@ fn complete(service: &str, mut operation: Value) -> Value {
     operation["tags"] = json!([service]);
     operation["operationId"] =
         json!(format!("{service}_{}", operation["operationId"].as_str().unwrap_or_default()));
+    operation["responses"] = entries(operation["responses"].take()).map(described).collect();
+    let content = operation["responses"].pointer("/200/content").cloned().unwrap_or_default();
+    if FILE_TYPES.iter().any(|file_type| content.get(file_type).is_some()) {
+        operation["responses"]["206"] =
+            json!({ "description": "The part that `Range` asks for.", "content": content });
+        operation["responses"]["304"] =
+            json!({ "description": "The file has the `ETag` in `If-None-Match`." });
+    }
     operation["responses"]["4XX"] = problem(
         "Bad input (400, 413, 415, 422), no valid token (401), someone else's (403), absent or private (404), \
          a conflict (409), or over a rate limit (429, with `Retry-After`).",
@@ -67,6 +78,17 @@ fn complete(service: &str, mut operation: Value) -> Value {
         "A service failed (502), is unavailable (503, with `Retry-After`), or did not answer in time (504).",
     );
     operation
+}
+
+/// OpenAPI demands a description of each reply. Where a handler gives none, the status's name says enough.
+fn described((status, mut reply): (String, Value)) -> (String, Value) {
+    let code: StatusCode = status.parse().unwrap_or_default();
+    let description = reply["description"].as_str().or(code.canonical_reason()).unwrap_or_default();
+    if code.is_client_error() {
+        return (status, problem(description));
+    }
+    reply["description"] = json!(description);
+    (status, reply)
 }
 
 fn problem(description: &str) -> Value {

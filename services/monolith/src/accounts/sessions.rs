@@ -46,6 +46,7 @@ struct Tokens {
     access_token: String,
     refresh_token: String,
     /// How many seconds the access token lasts.
+    #[schema(example = 900)]
     expires_in: i64,
 }
 

@@ -22,9 +22,12 @@ pub fn routes() -> OpenApiRouter<App> {
 #[derive(Serialize, FromRow, ToSchema)]
 struct Account {
     id: Uuid,
+    #[schema(example = "ada@example.com")]
     email: String,
+    #[schema(example = "Ada")]
     name: String,
     /// `user` or `admin`.
+    #[schema(example = "user")]
     role: String,
 }
 

@@ -23,7 +23,9 @@ pub fn routes() -> OpenApiRouter<App> {
 #[derive(Serialize, FromRow, ToSchema)]
 pub struct Track {
     pub id: Uuid,
+    #[schema(example = "Last Tram")]
     pub title: String,
+    #[schema(example = 215)]
     pub duration_seconds: i32,
     pub release_id: Uuid,
     pub release_title: String,

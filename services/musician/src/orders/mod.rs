@@ -56,6 +56,7 @@ struct Step {
 
 #[derive(Serialize, Deserialize, ToSchema)]
 struct NewOrder {
+    #[schema(example = "0194265e-8a7c-7d1e-9f3b-5a6c7d8e9f00")]
     release_id: Uuid,
 }
 

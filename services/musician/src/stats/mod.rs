@@ -26,7 +26,9 @@ pub fn routes() -> OpenApiRouter<App> {
 
 #[derive(Serialize, FromRow, ToSchema)]
 struct Stats {
+    #[schema(example = 1200)]
     plays: i64,
+    #[schema(example = 35)]
     copies_sold: i64,
     /// The last 366 days (UTC) that had a play or a sale, newest first.
     #[sqlx(json)]
