@@ -106,7 +106,7 @@ services:
     command: [payments]
     environment:
       <<: *stateful
-      PYMUSIC_RELAY: cdc
+      PYMUSIC_RELAY: ${PYMUSIC_RELAY:-cdc}
       PYMUSIC_CARD_URL: ${PYMUSIC_CARD_URL:-http://card-sandbox:8080}
       PYMUSIC_CARD_KEY_FILE: /run/secrets/PYMUSIC_CARD_KEY
     volumes: ["secrets-payments:/run/secrets:ro"]

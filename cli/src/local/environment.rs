@@ -1,13 +1,13 @@
 //! The environment variables that each service is started with.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use runtime::settings;
 use url::Url;
 
+use super::options::{POSTGRES_URL, SMTP_URL};
 use super::{Up, ports};
 use crate::stack::{SERVICES, Secrets, Service, Stack};
 
@@ -19,6 +19,7 @@ pub fn inherited() -> Environment {
     let is_secret = |name: &str| {
         let mut secrets = SERVICES.iter().flat_map(Service::all_secrets).chain(["DATABASE_URL"]);
         secrets.any(|secret| name.trim_end_matches("_FILE") == secret)
+            || [POSTGRES_URL, SMTP_URL].contains(&name)
     };
     let text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
         name.into_string().ok().zip(value.into_string().ok())
@@ -66,14 +67,14 @@ pub fn of(
         ("payments", _) => {
             set("PYMUSIC_CARD_URL", &unless_set("PYMUSIC_CARD_URL", stack.public["card-sandbox"][0].clone())?)
         }
-        ("notifications", Some(smtp)) => set("PYMUSIC_SMTP_URL", smtp.as_str()),
-        ("notifications", None) => set("PYMUSIC_SMTP_URL", &folder_url(&stack.dir.join("mail"))?),
+        ("notifications", Some(smtp)) => set(SMTP_URL, smtp.as_str()),
+        ("notifications", None) => set(SMTP_URL, &folder_url(&stack.dir.join("mail"))?),
         _ => None,
     };
     Ok(environment)
 }
 
 fn folder_url(folder: &Path) -> Result<String> {
-    fs::create_dir_all(folder)?;
+    super::folder::create(folder)?;
     Url::from_file_path(folder).ok().map(String::from).context("the data folder's path makes no URL")
 }

@@ -19,9 +19,10 @@ const LOCK_PATIENCE: Duration = Duration::from_secs(3);
 /// More than the grace periods of the gateway, the services and the servers together.
 const STOP_LIMIT: Duration = Duration::from_secs(90);
 
-/// Creates the folder if need be. It holds secrets, so nobody else may look in.
+/// Creates the stack's folder, or one within it, that nobody else may look into.
+/// The user may have made the outer one, and left it open.
 pub fn create(dir: &Path) -> Result<()> {
-    let created = DirBuilder::new().recursive(true).mode(0o700).create(dir.join("logs"));
+    let created = DirBuilder::new().recursive(true).mode(0o700).create(dir);
     created.with_context(|| format!("cannot create {}", dir.display()))
 }
 
@@ -71,7 +72,7 @@ pub fn keep_brokers(dir: &Path, count: u16) -> Result<()> {
         before == count,
         "this folder's Kafka was made with --brokers {before}. For {count}, use another --dir"
     );
-    fs::create_dir_all(dir.join("kafka"))?;
+    create(&dir.join("kafka"))?;
     write_private(&dir.join("kafka/brokers"), &count.to_string())
 }
 

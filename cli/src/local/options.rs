@@ -9,6 +9,10 @@ use url::Url;
 use super::ports::{MAX_BASE, MAX_BROKERS, MAX_REPLICAS};
 use crate::stack::SERVICES;
 
+// These two may hold a password, and any user of the machine can read a process's flags.
+pub const POSTGRES_URL: &str = "PYMUSIC_POSTGRES_URL";
+pub const SMTP_URL: &str = "PYMUSIC_SMTP_URL";
+
 #[derive(Args)]
 #[command(after_help = "Ctrl-C stops everything. The data stays in the folder until you delete it.")]
 pub struct Up {
@@ -37,19 +41,19 @@ pub struct Up {
     #[arg(long)]
     pub no_demo: bool,
     /// The outbox relay of one service, or of all [default: cdc for payments, poll for the rest]
-    #[arg(long, value_name = "[SERVICE=]poll|cdc", value_parser = relay_choice)]
+    #[arg(long, value_name = "[SERVICE=]poll|cdc", env = "PYMUSIC_RELAY", value_parser = relay_choice)]
     pub relay: Vec<RelayChoice>,
     /// Leave these down until `pymusic start`, say to run one in a debugger. Adds no sample data
     #[arg(long, value_name = "NAMES", env = "PYMUSIC_WITHOUT", value_delimiter = ',', value_parser = optional_parts())]
     pub without: Vec<String>,
     /// Use your own PostgreSQL, as a user who can create roles and databases
-    #[arg(long, value_name = "URL", help_heading = "Your own servers")]
+    #[arg(long, value_name = "URL", env = POSTGRES_URL, hide_env_values = true, help_heading = "Your own servers")]
     pub postgres: Option<Url>,
     /// Use your own Kafka. PYMUSIC_KAFKA_* variables set TLS and SASL
     #[arg(long, value_name = "HOSTS", help_heading = "Your own servers")]
     pub kafka: Option<String>,
     /// Send mail through this server [default: write it to DIR/mail]
-    #[arg(long, value_name = "URL", help_heading = "Your own servers")]
+    #[arg(long, value_name = "URL", env = SMTP_URL, hide_env_values = true, help_heading = "Your own servers")]
     pub smtp: Option<Url>,
 }
 

@@ -14,7 +14,7 @@ use crate::stack::{self, Secrets, Stack, databases, sample};
 
 impl Up {
     pub async fn run(self, dir: &Path) -> Result<()> {
-        folder::create(dir)?;
+        folder::create(&dir.join("logs"))?;
         if self.detached {
             // Closing the terminal must not end it.
             nix::unistd::setsid()?;

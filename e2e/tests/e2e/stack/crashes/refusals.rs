@@ -1,6 +1,8 @@
 //! A start that cannot work says what to do, and leaves nothing running.
 
 use std::net::{TcpListener, TcpStream};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 use std::process::{Command, Output};
 
 use e2e::{System, binary};
@@ -47,6 +49,21 @@ fn a_missing_java_is_named() {
 }
 
 #[test]
+fn a_variable_that_stands_for_a_flag_is_checked_like_the_flag() {
+    let scratch = Scratch::new();
+
+    for (variable, flag) in
+        [("PYMUSIC_RELAY", "--relay"), ("PYMUSIC_SMTP_URL", "--smtp"), ("PYMUSIC_POSTGRES_URL", "--postgres")]
+    {
+        // With no PATH, a start that overlooks the variable fails too, for want of Java.
+        let mut start = up(&scratch);
+        let said =
+            refusal(start.env_clear().env("PATH", scratch.path()).env(variable, "a shop").output().unwrap());
+        assert!(said.contains("invalid value") && said.contains(flag), "{said}");
+    }
+}
+
+#[test]
 fn a_service_that_cannot_start_ends_the_start_with_its_own_words() {
     let scratch = Scratch::new();
 
@@ -69,6 +86,16 @@ async fn a_second_up_leaves_the_first_alone() {
 
     system.pymusic(&["status", "--json"]).await;
     system.anonymous().get("/home").await.expect(200);
+}
+
+#[tokio::test]
+async fn the_folders_with_users_data_are_closed_to_the_rest_of_the_machine() {
+    let system = System::shared().await;
+
+    for name in ["audio", "kafka", "logs", "mail", "postgres"] {
+        let folder = Path::new(system.about["dir"].as_str().unwrap()).join(name);
+        assert_eq!(folder.metadata().unwrap().permissions().mode() & 0o077, 0, "{name}");
+    }
 }
 
 #[tokio::test]
