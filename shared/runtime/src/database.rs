@@ -1,5 +1,6 @@
 //! A service's own database: waits for it, migrates it, and opens the pool.
 
+use std::num::NonZeroU32;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -31,6 +32,7 @@ const SESSION: [(&str, &str); 4] = [
 
 pub(crate) async fn open(service: &str, mut migrations: Migrator) -> anyhow::Result<PgPool> {
     let options = settings::required::<PgConnectOptions>("DATABASE_URL")?.application_name(service);
+    let connections = settings::optional("PYMUSIC_DATABASE_CONNECTIONS")?;
 
     // Migrations get a connection of their own, with no timeouts. Closing it frees their lock, even after an error.
     let mut connection = (|| PgConnection::connect_with(&options))
@@ -45,7 +47,7 @@ pub(crate) async fn open(service: &str, mut migrations: Migrator) -> anyhow::Res
     connection.close().await?;
 
     Ok(PgPoolOptions::new()
-        .max_connections(settings::optional("PYMUSIC_DATABASE_CONNECTIONS")?.unwrap_or(DEFAULT_CONNECTIONS))
+        .max_connections(connections.map_or(DEFAULT_CONNECTIONS, NonZeroU32::get))
         .acquire_timeout(ACQUIRE_TIMEOUT)
         .idle_timeout(IDLE_TIMEOUT)
         .test_before_acquire(false)
