@@ -11,8 +11,8 @@ use utoipa_axum::routes;
 
 use crate::App;
 
-/// A hand-over compares every record first. This is just under the gateway's timeout for `/admin`.
-const TIMEOUT: Duration = Duration::from_secs(110);
+/// A hand-over compares every record first. This is just under the gateway's timeout for `/admin/strangler`.
+const TIMEOUT: Duration = Duration::from_secs(290);
 /// The strangler waits two seconds for a side that is frozen.
 const REPORT_TIMEOUT: Duration = Duration::from_secs(5);
 
