@@ -35,8 +35,14 @@ check_servers() {
     has pgrep || lacks pgrep procps ""
 }
 
-check_browser() {
+check_testers() {
+    has jq || lacks jq jq jq
     has chromedriver || lacks "Chromium and its driver" "chromium chromium-driver" "google-chrome chromedriver"
+}
+
+check_linters() {
+    has shellcheck || lacks ShellCheck shellcheck shellcheck
+    has tsc || lacks "TypeScript, which checks the pages' scripts" node-typescript typescript
 }
 
 check_peers() {

@@ -139,6 +139,17 @@ impl System {
         eventually(status, |status| status["settled"] == json!(true)).await;
     }
 
+    /// Waits until every replica answers, and no breaker is open.
+    pub async fn recovered(&self) {
+        let admin = self.admin().await;
+        let status = || async { admin.get("/admin/status").await.expect(200)["services"].clone() };
+        let is_well = |replica: &Value| {
+            replica["breakers"].as_object().is_some_and(|breakers| breakers.values().all(|state| state != "open"))
+        };
+        let all = |list: &Value, holds: &dyn Fn(&Value) -> bool| list.as_array().into_iter().flatten().all(holds);
+        eventually(status, |services| all(services, &|service| all(&service["replicas"], &is_well))).await;
+    }
+
     async fn harm(&self, how: &str, name: &str) -> String {
         assert!(self.may_harm, "a test that harms a process must take System::exclusive()");
         self.harmed.lock().expect("no panic under the lock").insert(name.to_owned());

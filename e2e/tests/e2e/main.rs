@@ -9,6 +9,7 @@ mod bad_input;
 mod browser;
 mod catalogue;
 mod dead_letters;
+mod docs;
 mod documents;
 mod feeds;
 mod gateway;
