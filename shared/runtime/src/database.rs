@@ -23,7 +23,8 @@ const PING_AFTER: Duration = Duration::from_secs(1);
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 const SESSION: [(&str, &str); 4] = [
     ("statement_timeout", "30s"),
-    ("lock_timeout", "15s"),
+    // Under the gateway's timeout, so that a request which waits for a lock is told why.
+    ("lock_timeout", "8s"),
     // Frees the locks of a frozen replica.
     ("idle_in_transaction_session_timeout", "10s"),
     // Compiling pays off for long reports, and only delays short queries.
