@@ -36,7 +36,7 @@ COPY --from=build /src /src
 COPY --from=build-e2e /out/e2e /usr/local/bin/
 COPY --chmod=755 deploy/run-e2e /usr/local/bin/
 WORKDIR /src/e2e
-ENV PYMUSIC_E2E_STACK=compose INSTA_WORKSPACE_ROOT=/src
+ENV PYMUSIC_E2E_STACK=compose
 ENTRYPOINT ["run-e2e"]
 
 # What a plain `docker build` makes.

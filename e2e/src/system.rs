@@ -144,9 +144,12 @@ impl System {
         let admin = self.admin().await;
         let status = || async { admin.get("/admin/status").await.expect(200)["services"].clone() };
         let is_well = |replica: &Value| {
-            replica["breakers"].as_object().is_some_and(|breakers| breakers.values().all(|state| state != "open"))
+            replica["breakers"]
+                .as_object()
+                .is_some_and(|breakers| breakers.values().all(|state| state != "open"))
         };
-        let all = |list: &Value, holds: &dyn Fn(&Value) -> bool| list.as_array().into_iter().flatten().all(holds);
+        let all =
+            |list: &Value, holds: &dyn Fn(&Value) -> bool| list.as_array().into_iter().flatten().all(holds);
         eventually(status, |services| all(services, &|service| all(&service["replicas"], &is_well))).await;
     }
 

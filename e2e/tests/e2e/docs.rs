@@ -51,8 +51,10 @@ fn every_file_and_test_that_is_named_exists() {
     for page in files(&root(), ".md") {
         let text = fs::read_to_string(&page).unwrap();
         for name in text.lines().flat_map(|line| line.split('`').skip(1).step_by(2)) {
-            let is_test = name.matches('_').count() >= 4 && name.chars().all(|char| char.is_ascii_lowercase() || char == '_');
-            let is_file = name.ends_with(".rs") && name.split_once('/').is_some_and(|(top, _)| root().join(top).is_dir());
+            let is_test = name.matches('_').count() >= 4
+                && name.chars().all(|char| char.is_ascii_lowercase() || char == '_');
+            let is_file = name.ends_with(".rs")
+                && name.split_once('/').is_some_and(|(top, _)| root().join(top).is_dir());
             if is_test && !code.contains(name) || is_file && !root().join(name).exists() {
                 missing.push(format!("{}: {name}", page.display()));
             }

@@ -29,9 +29,10 @@ mod crashes {
             let started = Instant::now();
             (anyone.get("/home").await.expect(200), started.elapsed())
         };
-        // Each pair of replicas has a breaker. Leave one pair, so that the failures can be counted.
-        system.kill("monolith.2").await;
+        // Each pair of replicas has a breaker. Leave one pair, freshly started, so that the failures can be counted.
         system.kill("podcasts.2").await;
+        system.kill("monolith").await;
+        system.start("monolith.1").await;
         eventually(&home, |(home, _)| home["podcasts"].is_array()).await;
 
         system.pause("podcasts.1").await;

@@ -52,7 +52,8 @@ fn topic_settings(retention: Option<Duration>) -> Vec<(&'static str, String)> {
 
 /// Checks the settings now. The future waits for Kafka, so that a service can start and take writes without it.
 pub(crate) fn create_topics(kafka: &ClientConfig) -> anyhow::Result<impl Future<Output = ()> + use<>> {
-    let partitions = settings::optional("PYMUSIC_TOPIC_PARTITIONS")?.unwrap_or(DEFAULT_PARTITIONS);
+    let partitions = settings::optional::<NonZeroU16>("PYMUSIC_TOPIC_PARTITIONS")?
+        .map_or(DEFAULT_PARTITIONS, |count| count.get().into());
     let copies = settings::optional("PYMUSIC_TOPIC_REPLICAS")?.unwrap_or(BROKERS_DEFAULT);
     let topic_settings = topic_settings(retention()?);
     let admin: AdminClient<DefaultClientContext> = kafka.create().context("PYMUSIC_KAFKA_* is not valid")?;

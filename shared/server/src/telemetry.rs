@@ -104,6 +104,8 @@ fn span_exporter(service: &'static str) -> anyhow::Result<SdkTracerProvider> {
     opentelemetry::global::set_text_map_propagator(TraceContextPropagator::new());
     let exporter =
         SpanExporter::builder().with_http().build().context("OTEL_EXPORTER_OTLP_* is not valid")?;
-    let resource = Resource::builder().with_service_name(service).build();
+    let resource = Resource::builder()
+        .with_service_name(env::var("OTEL_SERVICE_NAME").unwrap_or_else(|_| service.into()))
+        .build();
     Ok(SdkTracerProvider::builder().with_batch_exporter(exporter).with_resource(resource).build())
 }
