@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 use std::io::{IsTerminal, stderr};
-use std::time::Duration;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use anyhow::Context;
@@ -13,8 +14,9 @@ use opentelemetry_otlp::SpanExporter;
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::propagation::TraceContextPropagator;
 use opentelemetry_sdk::trace::SdkTracerProvider;
-use tracing::{Span, warn};
+use tracing::{Level, Metadata, Span, warn};
 use tracing_opentelemetry::OpenTelemetrySpanExt;
+use tracing_subscriber::fmt::writer::MakeWriterExt;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 use tracing_subscriber::{EnvFilter, fmt};
@@ -43,7 +45,11 @@ impl Telemetry {
         // One filter for all: with a filter on each layer, tracing can drop whatever follows one of sqlx's queries.
         tracing_subscriber::registry()
             .with(filter.context("RUST_LOG is not valid")?)
-            .with(fmt::layer().with_writer(stderr).with_ansi(stderr().is_terminal()))
+            .with(
+                fmt::layer()
+                    .with_writer(stderr.with_filter(few_kafka_errors()))
+                    .with_ansi(stderr().is_terminal()),
+            )
             .with(
                 traces
                     .as_ref()
@@ -108,4 +114,16 @@ fn span_exporter(service: &'static str) -> anyhow::Result<SdkTracerProvider> {
         .with_service_name(env::var("OTEL_SERVICE_NAME").unwrap_or_else(|_| service.into()))
         .build();
     Ok(SdkTracerProvider::builder().with_batch_exporter(exporter).with_resource(resource).build())
+}
+
+/// Lets through one error a second from Kafka's client. In an outage it reports every refused connection, twice.
+fn few_kafka_errors() -> impl Fn(&Metadata) -> bool {
+    let (started, last_second) = (Instant::now(), AtomicU64::new(u64::MAX));
+    move |line| {
+        if *line.level() != Level::ERROR || !line.target().contains("rdkafka") {
+            return true;
+        }
+        let second = started.elapsed().as_secs();
+        last_second.swap(second, Ordering::Relaxed) != second
+    }
 }
