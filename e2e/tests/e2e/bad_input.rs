@@ -52,8 +52,24 @@ async fn each_kind_of_bad_request_gets_its_own_status() {
     assert!(ada.get("/playlists?limit=201").await.problem(400).contains("200"));
     ada.get("/no-such-route").await.problem(404);
     ada.put("/playlists").await.problem(405);
-    post().json(json!({ "name": "x".repeat(1024 * 1024) })).await.problem(413);
+    assert!(post().json(json!({ "name": "x".repeat(1024 * 1024) })).await.problem(413).contains("1048576"));
     post().body("name=Rain").await.problem(415);
     assert!(post().json(json!({ "name": "x".repeat(301) })).await.problem(422).contains("300"));
     post().json(json!({ "name": "я".repeat(300) })).await.expect(201);
+}
+
+#[tokio::test]
+async fn deep_nesting_is_refused_or_skipped() {
+    let system = System::shared().await;
+    let ada = system.sign_up("Ada").await;
+    let deep = "[".repeat(400_000) + &"]".repeat(400_000);
+    let post = |body: String| {
+        ada.call(reqwest::Method::POST, "/playlists").header("content-type", "application/json").body(body)
+    };
+
+    assert!(post(format!(r#"{{"name":{deep}}}"#)).await.problem(422).contains("name"));
+    post(format!(r#"{{"name":"Rain","unknown":{deep}}}"#)).await.expect(201);
+    let feed =
+        ada.call(reqwest::Method::POST, "/podcasts-svc/imports").body(format!("<rss>{}", "<a>".repeat(1000)));
+    assert!(feed.await.problem(422).contains("1000 deep"));
 }

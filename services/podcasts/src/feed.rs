@@ -1,5 +1,7 @@
 //! A show's feed for podcast apps: RSS 2.0, with the tags that Apple requires.
 
+use std::time::Duration;
+
 use anyhow::Context;
 use axum::extract::State;
 use axum::http::request::Parts;
@@ -9,9 +11,8 @@ use media::File;
 use rss::extension::atom::{AtomExtension, Link};
 use rss::extension::itunes::{ITunesCategory, ITunesChannelExtension, ITunesItemExtension};
 use rss::{Channel, Enclosure, Guid, Item};
-use runtime::{Path, PublicUrl, Result};
+use runtime::{Bulkhead, Path, PublicUrl, Result};
 use sqlx::FromRow;
-use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
@@ -25,7 +26,7 @@ use crate::shows::{self, Show};
 pub const MAX_EPISODES: usize = 20_000;
 const RSS: &str = "application/rss+xml; charset=utf-8";
 /// A long feed takes tens of megabytes to write, so further requests wait their turn.
-static WRITERS: Semaphore = Semaphore::const_new(4);
+static WRITERS: Bulkhead = Bulkhead::new("requests for feeds", 4, Duration::from_secs(3));
 
 pub fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new().routes(routes!(get_feed))
@@ -52,7 +53,7 @@ async fn get_feed(State(app): State<App>, Path(id): Path<Uuid>, request: Parts) 
     let show = shows::find(&app.db, id).await?;
     let listing = listings::find(&app.db, id).await?.unwrap_or_default();
     let cover = app.media.find(id).await?;
-    let _turn = WRITERS.acquire().await;
+    let _turn = WRITERS.enter().await?;
     let entries: Vec<Entry> = sqlx::query_as(
         "select guid, title, description, published_at, episodes.duration_seconds, audio_url,
                 coalesce(ours.content_type, theirs.content_type, 'audio/mpeg') as content_type,

@@ -10,6 +10,7 @@ use utoipa::IntoParams;
 use utoipa::openapi::path::{Parameter, ParameterBuilder, ParameterIn};
 use utoipa::openapi::{Object, Required, Type};
 
+use crate::layers::MAX_PUBLIC_BODY;
 use crate::{Error, Result};
 
 #[derive(FromRequest)]
@@ -63,11 +64,19 @@ impl IntoParams for IdempotencyKey {
     }
 }
 
+fn refusal(status: StatusCode, mut detail: String) -> Error {
+    // Axum's own sentence does not name the limit.
+    if status == StatusCode::PAYLOAD_TOO_LARGE {
+        detail = format!("The body is too large. A client's JSON may have {MAX_PUBLIC_BODY} bytes at most.");
+    }
+    Error::Refused(status, detail)
+}
+
 macro_rules! refusal_from {
     ($($rejection:ty),*) => {
         $(impl From<$rejection> for Error {
             fn from(rejection: $rejection) -> Self {
-                Self::Refused(rejection.status(), rejection.body_text())
+                refusal(rejection.status(), rejection.body_text())
             }
         })*
     };

@@ -17,7 +17,7 @@ use tracing::debug;
 use crate::{Error, Result, Token};
 
 /// Far above the largest honest JSON body. Uploads stream, and set their own limits.
-const MAX_PUBLIC_BODY: usize = 1024 * 1024;
+pub(crate) const MAX_PUBLIC_BODY: usize = 1024 * 1024;
 /// Room for a page of a backfill.
 const MAX_INTERNAL_BODY: usize = 64 * 1024 * 1024;
 /// Past this a request would only queue for the database, so it gets a 503 at once.

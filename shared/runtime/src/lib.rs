@@ -2,6 +2,7 @@
 //!
 //! Start at [`Service`]. Handlers use [`Error`], the extractors and [`Client`].
 
+mod bulkhead;
 mod client;
 mod consumers;
 mod database;
@@ -21,6 +22,7 @@ mod status;
 mod token;
 mod user;
 
+pub use bulkhead::Bulkhead;
 pub use client::{CallError, Client};
 pub use consumers::Consumers;
 pub use database::Tx;

@@ -17,10 +17,13 @@ use unicode_normalization::UnicodeNormalization;
 const LENGTH: RangeInclusive<usize> = 8..=1024;
 /// A flood of sign-ins is turned away after this wait, and leaves every other route its share of the cores.
 const QUEUE_TIMEOUT: Duration = Duration::from_secs(2);
+/// About as many as a core hashes in that time. More would take the places that other routes' requests need.
+const MAX_QUEUE: usize = 64;
 
 #[derive(Clone)]
 pub struct Passwords {
     turns: Arc<Semaphore>,
+    queue: Arc<Semaphore>,
     /// Checked when an address has no account, so that the reply takes as long as for a wrong password.
     decoy: Arc<str>,
 }
@@ -28,7 +31,8 @@ pub struct Passwords {
 impl Passwords {
     pub fn new() -> anyhow::Result<Self> {
         let cores = available_parallelism().map_or(1, NonZero::get);
-        Ok(Self { turns: Arc::new(Semaphore::new(cores.div_ceil(2))), decoy: hash_now("decoy")?.into() })
+        let [turns, queue] = [cores.div_ceil(2), MAX_QUEUE].map(|places| Arc::new(Semaphore::new(places)));
+        Ok(Self { turns, queue, decoy: hash_now("decoy")?.into() })
     }
 
     pub async fn hash(&self, password: String) -> Result<String> {
@@ -50,9 +54,9 @@ impl Passwords {
     }
 
     async fn in_turn<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
-        let Ok(turn) = timeout(QUEUE_TIMEOUT, self.turns.clone().acquire_owned()).await else {
-            return Err(Error::Unavailable("Too many people are signing in. Try again soon.".into()));
-        };
+        let busy = || Error::Unavailable("Too many people are signing in. Try again soon.".into());
+        let _place = self.queue.try_acquire().map_err(|_| busy())?;
+        let turn = timeout(QUEUE_TIMEOUT, self.turns.clone().acquire_owned()).await.map_err(|_| busy())?;
         // The turn goes with the work, which runs on even if the client hangs up.
         let (outcome, _turn) = spawn_blocking(move || (work(), turn)).await.context("hashing panicked")?;
         Ok(outcome)

@@ -3,7 +3,10 @@
 //! A track is indexed under every tail of every word: "night", "ight", "ght"… A query asks for terms that start
 //! with its words, and so finds any part of a word. Chinese and Thai, which have no spaces, need that.
 
-use runtime::{Error, Page, Result};
+use std::cmp::Reverse;
+use std::time::Duration;
+
+use runtime::{Bulkhead, Error, Page, Result};
 use sqlx::PgPool;
 use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
@@ -13,22 +16,35 @@ use super::Track;
 /// Terms are cut to this length, so that a very long word cannot fill the index.
 const TERM_CHARS: usize = 24;
 const MAX_QUERY_CHARS: usize = 300;
+/// A lone Latin letter starts a term of most tracks, so looking it up would read much of the index.
+const TELLING_BYTES: usize = 2;
+/// Common words that never meet cost a scan of the catalogue. This leaves most of the pool to other routes.
+static SEARCHES: Bulkhead = Bulkhead::new("searches", 4, Duration::from_secs(3));
 
 pub async fn find(db: &PgPool, query: &str, page: Page) -> Result<Vec<Track>> {
     if query.chars().count() > MAX_QUERY_CHARS {
         return Err(Error::Invalid(format!("`q` must have {MAX_QUERY_CHARS} characters at most.")));
     }
-    let prefixes: Vec<String> = words(query).iter().map(|word| format!("{}:*", term(word))).collect();
+    let mut words = words(query);
+    words.sort_by_key(|word| Reverse(word.len()));
+    let telling = words.partition_point(|word| word.len() >= TELLING_BYTES);
+    let (looked_up, checked) = words.split_at(telling.max(1).min(words.len()));
+
+    let _place = SEARCHES.enter().await?;
+    // `is not false` keeps lone letters away from the index, and passes if there are none.
     Ok(sqlx::query_as(
-        "select * from catalogue.tracks where search_terms @@ $1::tsquery and (published_at, id) < ($2, $3)
+        "select * from catalogue.tracks
+         where search_terms @@ $1::tsquery and (search_terms @@ $5::tsquery) is not false
+           and (published_at, id) < ($2, $3)
          order by published_at desc, id desc limit $4",
     )
     // A rare word is best found by the terms' index, and a common one by date, so no one plan suits all.
     .persistent(false)
-    .bind(prefixes.join(" & "))
+    .bind(all_of(looked_up))
     .bind(page.time)
     .bind(page.id)
     .bind(page.rows())
+    .bind(all_of(checked))
     .fetch_all(db)
     .await?)
 }
@@ -48,6 +64,12 @@ fn words(text: &str) -> Vec<String> {
     let is_gap =
         |char: char| char.is_whitespace() || char.is_control() || char.is_ascii_punctuation() || char == '’';
     folded.split(is_gap).filter(|word| !word.is_empty()).map(str::to_owned).collect()
+}
+
+/// The text of the `tsquery` for these words, if there are any.
+fn all_of(words: &[String]) -> Option<String> {
+    let prefixes: Vec<String> = words.iter().map(|word| format!("{}:*", term(word))).collect();
+    (!prefixes.is_empty()).then(|| prefixes.join(" & "))
 }
 
 fn term(word: &str) -> String {

@@ -15,11 +15,9 @@ use anyhow::Context;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use media::{FileBytes, Limited};
-use runtime::{Error, Json, Query, Result, Tx, User};
+use runtime::{Bulkhead, Error, Json, Query, Result, Tx, User};
 use serde::{Deserialize, Serialize};
-use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
-use tokio::time::timeout;
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
@@ -31,7 +29,7 @@ use crate::{App, listings, shows};
 /// Room for thousands of episodes with long notes.
 pub const MAX_FEED_MEGABYTES: u64 = 50;
 /// An import holds its whole feed in memory, so only a few run at once.
-static IMPORTS: Semaphore = Semaphore::const_new(4);
+static IMPORTS: Bulkhead = Bulkhead::new("imports", 4, LONGEST_WAIT);
 /// An import takes a second or two, so a short wait usually finds a place.
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
 
@@ -69,8 +67,7 @@ async fn import_feed(
     request: Request,
 ) -> Result<(StatusCode, Json<ImportReport>)> {
     let mut body = Limited::new(request, MAX_FEED_MEGABYTES)?;
-    let busy = |_| Error::Unavailable("Too many imports are running. Try again soon.".into());
-    let place = timeout(LONGEST_WAIT, IMPORTS.acquire()).await.map_err(busy)?;
+    let place = IMPORTS.enter().await?;
     let mut bytes = Vec::new();
     while let Some(chunk) = body.next().await? {
         bytes.extend_from_slice(&chunk);

@@ -23,6 +23,8 @@ const TEXTS: [&str; 11] = [
 ];
 /// An item offers its audio in a few qualities at most.
 const MAX_ENCLOSURES: usize = 16;
+/// Far past any real feed. The parser remembers each open element, so this bounds its memory.
+const MAX_DEPTH: usize = 1000;
 /// The parser's message quotes the document, whose names can be of any length.
 const MAX_CAUSE_CHARS: usize = 200;
 
@@ -53,7 +55,7 @@ pub fn read(bytes: &[u8]) -> Result<Fields, String> {
     let mut reader = Reader::from_str(&text);
     reader.config_mut().allow_dangling_amp = true;
     reader.config_mut().expand_empty_elements = true;
-    Document { reader, text: &text, itunes_prefix: None }.channel()
+    Document { reader, text: &text, itunes_prefix: None, depth: 0 }.channel()
 }
 
 /// A byte-order mark decides, then the XML declaration. Nothing is guessed.
@@ -77,6 +79,8 @@ struct Document<'a> {
     text: &'a str,
     /// What this document calls the iTunes namespace, with the colon.
     itunes_prefix: Option<String>,
+    /// How many elements are open.
+    depth: usize,
 }
 
 impl<'a> Document<'a> {
@@ -101,7 +105,7 @@ impl<'a> Document<'a> {
             match &*self.name(&element) {
                 "channel" if channel.is_none() => channel = Some(self.fields("channel")?),
                 "channel" | "item" => return Err(self.at_line("episodes must all be in one <channel>")),
-                _ => self.skip(&element)?,
+                _ => self.skip()?,
             }
         }
         channel.ok_or("The feed has no <channel>.".into())
@@ -125,14 +129,14 @@ impl<'a> Document<'a> {
                     let [url, content_type, length] =
                         ["url", "type", "length"].map(|key| attribute(&element, key));
                     fields.enclosures.push(Enclosure { url, content_type, length });
-                    self.skip(&element)?;
+                    self.skip()?;
                     continue;
                 }
-                (_, "itunes:image") => self.skip(&element).map(|()| attribute(&element, "href"))?,
-                (_, "itunes:category") => self.skip(&element).map(|()| attribute(&element, "text"))?,
+                (_, "itunes:image") => self.skip().map(|()| attribute(&element, "href"))?,
+                (_, "itunes:category") => self.skip().map(|()| attribute(&element, "text"))?,
                 (_, name) if NOTES.contains(&name) => self.content(true)?,
                 (_, name) if TEXTS.contains(&name) => self.content(false)?,
-                _ => self.skip(&element).map(|()| String::new())?,
+                _ => self.skip().map(|()| String::new())?,
             };
             let text = text.replace(is_illegal_in_xml, "");
             if !text.trim().is_empty() {
@@ -155,19 +159,14 @@ impl<'a> Document<'a> {
 
     /// All the text up to the current element's end, that of inner elements too.
     fn content(&mut self, keep_tags: bool) -> Result<String, String> {
-        let (mut content, mut depth) = (String::new(), 0);
+        let (mut content, depth) = (String::new(), self.depth);
         loop {
             let event = self.event()?;
             let raw = String::from_utf8_lossy(&event);
             match event {
-                Event::End(_) if depth == 0 => return Ok(content.replace("\r\n", "\n")),
-                Event::Start(_) | Event::End(_) => {
-                    let opens = matches!(event, Event::Start(_));
-                    depth += if opens { 1 } else { -1 };
-                    if keep_tags {
-                        content.extend([if opens { "<" } else { "</" }, &raw, ">"]);
-                    }
-                }
+                Event::End(_) if self.depth < depth => return Ok(content.replace("\r\n", "\n")),
+                Event::Start(_) if keep_tags => content.extend(["<", &raw, ">"]),
+                Event::End(_) if keep_tags => content.extend(["</", &raw, ">"]),
                 Event::Text(_) | Event::CData(_) => content.push_str(&raw),
                 Event::GeneralRef(_) => content.push_str(&unescape(&format!("&{raw};"))),
                 _ => {}
@@ -175,15 +174,27 @@ impl<'a> Document<'a> {
         }
     }
 
-    fn skip(&mut self, element: &BytesStart) -> Result<(), String> {
-        self.reader.read_to_end(element.name()).map(drop).map_err(|error| self.explain(error))
+    /// Reads to the current element's end.
+    fn skip(&mut self) -> Result<(), String> {
+        let depth = self.depth;
+        while self.depth >= depth {
+            self.event()?;
+        }
+        Ok(())
     }
 
     fn event(&mut self) -> Result<Event<'a>, String> {
-        match self.reader.read_event().map_err(|error| self.explain(error))? {
-            Event::Eof => Err(ENDS_EARLY.into()),
-            event => Ok(event),
+        let event = self.reader.read_event().map_err(|error| self.explain(error))?;
+        match event {
+            Event::Eof => return Err(ENDS_EARLY.into()),
+            Event::Start(_) if self.depth == MAX_DEPTH => {
+                return Err(self.at_line(&format!("elements are nested more than {MAX_DEPTH} deep")));
+            }
+            Event::Start(_) => self.depth += 1,
+            Event::End(_) => self.depth = self.depth.saturating_sub(1),
+            _ => {}
         }
+        Ok(event)
     }
 
     fn name(&self, element: &BytesStart) -> String {
