@@ -48,6 +48,11 @@ impl System {
         Self::new(with_status(Stack::start(flags, settings)), true, turn)
     }
 
+    /// A second private stack, to compare with this one.
+    pub fn beside(&self, flags: &[&str]) -> Self {
+        Self::new(with_status(Stack::start(flags, &[])), true, Box::new(()))
+    }
+
     fn new((stack, about): (Arc<Stack>, Value), may_harm: bool, turn: Box<dyn Send + Sync>) -> Self {
         Self { stack, about, harmed: Mutex::default(), may_harm, _turn: turn }
     }
@@ -81,6 +86,15 @@ impl System {
 
     pub fn kafka(&self) -> ClientConfig {
         ClientConfig::new().set("bootstrap.servers", text(&self.about["kafka"])).clone()
+    }
+
+    /// What all the replicas of these services hold in memory now.
+    pub fn resident_megabytes(&self, services: &[&str]) -> usize {
+        let status = self.stack.status();
+        let ids = services.iter().flat_map(|name| status["processes"][name].as_array().expect("a service"));
+        let ids = ids.map(Value::to_string).collect::<Vec<_>>().join(",");
+        let sizes = succeeded(Command::new("ps").args(["-o", "rss=", "-p", &ids]).output().expect("ps runs"));
+        sizes.split_whitespace().map(|size| size.parse::<usize>().expect("a size")).sum::<usize>() / 1024
     }
 
     pub async fn mails_to(&self, user: &User) -> Vec<Mail> {

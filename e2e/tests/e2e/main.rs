@@ -17,6 +17,7 @@ mod home;
 mod media;
 mod notifications;
 mod orders;
+mod overload;
 mod payments;
 mod playlists;
 mod plays;

@@ -1,40 +1,22 @@
 //! Uploads that need the stack's own processes: to weigh them, or to kill one.
 
-use std::process::Command;
-
 use e2e::{System, eventually};
-use serde_json::Value;
 use tokio::io::AsyncWriteExt;
 
 use super::{MP3, an_episode, audio_of, begin_request, fetch, status_on, wav, wav_header};
 
 const MEGABYTE: usize = 1 << 20;
-
-/// What the processes that an upload passes through hold in memory, together.
-fn resident_megabytes(status: &Value) -> usize {
-    let ids = ["gateway", "strangler", "podcasts"]
-        .iter()
-        .flat_map(|name| status["processes"][name].as_array().unwrap());
-    let ids = ids.map(Value::to_string).collect::<Vec<_>>().join(",");
-    let sizes = Command::new("ps").args(["-o", "rss=", "-p", &ids]).output().unwrap().stdout;
-    String::from_utf8(sizes)
-        .unwrap()
-        .split_whitespace()
-        .map(|size| size.parse::<usize>().unwrap())
-        .sum::<usize>()
-        / 1024
-}
+const ON_THE_WAY: [&str; 3] = ["gateway", "strangler", "podcasts"];
 
 #[tokio::test]
 async fn a_large_file_goes_up_and_down_in_flat_memory() {
     const SIZE: usize = 400 * MEGABYTE;
     let system = System::exclusive().await;
     let (ada, episode) = an_episode(&system, MP3).await;
-    let status = serde_json::from_str(&system.pymusic(&["status", "--json"]).await).unwrap();
-    let before = resident_megabytes(&status);
+    let before = system.resident_megabytes(&ON_THE_WAY);
     assert!(before > 0);
     let assert_flat = || {
-        let now = resident_megabytes(&status);
+        let now = system.resident_megabytes(&ON_THE_WAY);
         assert!(now < before + 150, "memory grew from {before} MB to {now} MB");
     };
 
