@@ -11,7 +11,7 @@ pub struct Bench {
     pub folder: PathBuf,
     /// How long a timed run lasts.
     pub seconds: u64,
-    rounds: u8,
+    pub rounds: u8,
     target: PathBuf,
 }
 

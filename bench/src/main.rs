@@ -1,6 +1,8 @@
 //! Benchmarks beside the tools that people would use instead. Each name is a module with one `run`.
 
+mod api;
 mod debezium;
+mod footprint;
 mod frame;
 mod gateway;
 mod import;
@@ -27,6 +29,12 @@ struct Arguments {
     /// How long a timed run lasts
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u64).range(1..=600))]
     seconds: u64,
+    /// The usual size of `api`, in users. It has ten episodes, ten tracks and a hundred plays for each
+    #[arg(long, default_value_t = 10_000, value_parser = clap::value_parser!(u32).range(1000..=100_000))]
+    users: u32,
+    /// Have `footprint` time a cold build and weigh the Docker image too
+    #[arg(long)]
+    builds: bool,
     /// How the outbox benchmark starts a relay as a process of its own
     #[arg(long, hide = true)]
     relay: Option<outbox::Side>,
@@ -34,6 +42,10 @@ struct Arguments {
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
 enum Name {
+    /// Every endpoint at two sizes, and the busy ones beside the bare SQL
+    Api,
+    /// Memory, CPU at rest and the time to start, beside what we promise
+    Footprint,
     /// Beside HAProxy and nginx
     Gateway,
     /// A feed of 5,000 episodes, beside the time that we promise
@@ -52,13 +64,15 @@ enum Name {
 
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
-    let Arguments { names, rounds, seconds, relay } = Arguments::parse();
+    let Arguments { names, rounds, seconds, users, builds, relay } = Arguments::parse();
     if let Some(side) = relay {
         return outbox::relay(side).await;
     }
     for name in if names.is_empty() { Name::value_variants() } else { &names } {
         let bench = Bench::new(&format!("{name:?}").to_lowercase(), rounds, seconds)?;
         let rows = match name {
+            Name::Api => api::run(&bench, users).await?,
+            Name::Footprint => footprint::run(&bench, builds).await?,
             Name::Gateway => gateway::run(&bench).await?,
             Name::Import => import::run(&bench).await?,
             Name::Outbox => outbox::run(&bench).await?,

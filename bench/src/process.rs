@@ -38,6 +38,23 @@ pub fn peak_megabytes(id: u32) -> Result<f64> {
     Ok(status(&id.to_string(), "VmHWM")?.trim_end_matches(" kB").parse::<f64>()? / 1024.0)
 }
 
+/// Its memory now, with each shared page divided among those who share it.
+pub fn proportional_megabytes(id: u32) -> Result<f64> {
+    let sizes = fs::read_to_string(format!("/proc/{id}/smaps_rollup"))?;
+    let size = sizes.lines().find_map(|line| line.strip_prefix("Pss:")?.trim().strip_suffix(" kB"));
+    Ok(size.context("/proc has no Pss")?.parse::<f64>()? / 1024.0)
+}
+
+pub fn parent(id: u32) -> Result<u32> {
+    Ok(status(&id.to_string(), "PPid")?.parse()?)
+}
+
+/// These processes and their children.
+pub fn family(ids: &[u32]) -> Result<Vec<u32>> {
+    let all = fs::read_dir("/proc")?.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    Ok(all.filter(|id| ids.contains(id) || parent(*id).is_ok_and(|parent| ids.contains(&parent))).collect())
+}
+
 pub fn free_address() -> Result<SocketAddr> {
     Ok(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?)
 }
