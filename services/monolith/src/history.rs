@@ -48,11 +48,6 @@ async fn history(State(app): State<App>, user: User, page: Page) -> Result<Json<
         "select id, track_id, played_at from history.plays where user_id = $1 and (played_at, id) < ($2, $3)
          order by played_at desc, id desc limit $4",
     )
-    .bind(user.id)
-    .bind(page.time)
-    .bind(page.id)
-    .bind(page.rows())
-    .fetch_all(&app.db)
-    .await?;
-    Ok(Json(page.list(plays, |play: &Play| (play.played_at, play.id))))
+    .bind(user.id);
+    Ok(Json(page.fetch(&app.db, plays, |play: &Play| (play.played_at, play.id)).await?))
 }

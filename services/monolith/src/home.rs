@@ -36,5 +36,5 @@ async fn home(State(app): State<App>) -> Result<Json<Home>> {
     let (tracks, podcasts) =
         tokio::join!(catalogue::newest(&app.db, page), app.podcasts.get("/episodes/latest"));
     let podcasts = podcasts.inspect_err(|error| debug!(%error, "home page without podcasts")).ok();
-    Ok(Json(Home { tracks: tracks?.into_iter().take(TRACKS.into()).collect(), podcasts }))
+    Ok(Json(Home { tracks: tracks?.items, podcasts }))
 }

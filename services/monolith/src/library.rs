@@ -39,13 +39,8 @@ async fn library(State(app): State<App>, user: User, page: Page) -> Result<Json<
          where user_id = $1 and outcome = 'granted' and (created_at, order_id) < ($2, $3)
          order by created_at desc, order_id desc limit $4",
     )
-    .bind(user.id)
-    .bind(page.time)
-    .bind(page.id)
-    .bind(page.rows())
-    .fetch_all(&app.db)
-    .await?;
-    Ok(Json(page.list(owned, |owned: &Owned| (owned.created_at, owned.order_id))))
+    .bind(user.id);
+    Ok(Json(page.fetch(&app.db, owned, |owned: &Owned| (owned.created_at, owned.order_id)).await?))
 }
 
 async fn grant(

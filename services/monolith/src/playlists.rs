@@ -72,13 +72,8 @@ async fn list_playlists(State(app): State<App>, user: User, page: Page) -> Resul
         "select * from playlists.playlists where owner_id = $1 and (created_at, id) < ($2, $3)
          order by created_at desc, id desc limit $4",
     )
-    .bind(user.id)
-    .bind(page.time)
-    .bind(page.id)
-    .bind(page.rows())
-    .fetch_all(&app.db)
-    .await?;
-    Ok(Json(page.list(playlists, |playlist: &Playlist| (playlist.created_at, playlist.id))))
+    .bind(user.id);
+    Ok(Json(page.fetch(&app.db, playlists, |playlist: &Playlist| (playlist.created_at, playlist.id)).await?))
 }
 
 /// Read your playlist, with its tracks.

@@ -64,13 +64,8 @@ async fn create_artist(
 async fn list_artists(State(app): State<App>, page: Page) -> Result<Json<List<Artist>>> {
     let artists = sqlx::query_as(
         "select * from artists where (created_at, id) < ($1, $2) order by created_at desc, id desc limit $3",
-    )
-    .bind(page.time)
-    .bind(page.id)
-    .bind(page.rows())
-    .fetch_all(&app.db)
-    .await?;
-    Ok(Json(page.list(artists, |artist: &Artist| (artist.created_at, artist.id))))
+    );
+    Ok(Json(page.fetch(&app.db, artists, |artist: &Artist| (artist.created_at, artist.id)).await?))
 }
 
 /// Read an artist's profile.

@@ -126,16 +126,11 @@ async fn list_artists_releases(
 ) -> Result<Json<List<Release>>> {
     artists::find(&app.db, id).await?;
     let releases = sqlx::query_as(
-        "select * from releases_with_tracks where artist_id = $4 and (created_at, id) < ($1, $2)
-         order by created_at desc, id desc limit $3",
+        "select * from releases_with_tracks where artist_id = $1 and (created_at, id) < ($2, $3)
+         order by created_at desc, id desc limit $4",
     )
-    .bind(page.time)
-    .bind(page.id)
-    .bind(page.rows())
-    .bind(id)
-    .fetch_all(&app.db)
-    .await?;
-    Ok(Json(page.list(releases, Release::position)))
+    .bind(id);
+    Ok(Json(page.fetch(&app.db, releases, Release::position).await?))
 }
 
 /// List the releases.
@@ -144,13 +139,8 @@ async fn list_releases(State(app): State<App>, page: Page) -> Result<Json<List<R
     let releases = sqlx::query_as(
         "select * from releases_with_tracks where (created_at, id) < ($1, $2)
          order by created_at desc, id desc limit $3",
-    )
-    .bind(page.time)
-    .bind(page.id)
-    .bind(page.rows())
-    .fetch_all(&app.db)
-    .await?;
-    Ok(Json(page.list(releases, Release::position)))
+    );
+    Ok(Json(page.fetch(&app.db, releases, Release::position).await?))
 }
 
 /// Read a release.

@@ -85,14 +85,9 @@ async fn unfollow(State(app): State<App>, user: User, Path(target): Path<Target>
 #[utoipa::path(get, path = "/follows", params(Page), responses((status = 200, body = List<Follow>)))]
 async fn list_follows(State(app): State<App>, user: User, page: Page) -> Result<Json<List<Follow>>> {
     let follows = sqlx::query_as(
-        "select kind, id, created_at from follows where user_id = $4 and (created_at, id) < ($1, $2)
-         order by created_at desc, id desc limit $3",
+        "select kind, id, created_at from follows where user_id = $1 and (created_at, id) < ($2, $3)
+         order by created_at desc, id desc limit $4",
     )
-    .bind(page.time)
-    .bind(page.id)
-    .bind(page.rows())
-    .bind(user.id)
-    .fetch_all(&app.db)
-    .await?;
-    Ok(Json(page.list(follows, |follow: &Follow| (follow.created_at, follow.id))))
+    .bind(user.id);
+    Ok(Json(page.fetch(&app.db, follows, |follow: &Follow| (follow.created_at, follow.id)).await?))
 }

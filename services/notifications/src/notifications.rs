@@ -114,16 +114,11 @@ async fn list_notifications(
 ) -> Result<Json<List<Notification>>> {
     let rows = sqlx::query_as(
         "select id, user_id, kind, subject_id, text, read, created_at from notifications
-         where user_id = $4 and (created_at, id) < ($1, $2)
-         order by created_at desc, id desc limit $3",
+         where user_id = $1 and (created_at, id) < ($2, $3)
+         order by created_at desc, id desc limit $4",
     )
-    .bind(page.time)
-    .bind(page.id)
-    .bind(page.rows())
-    .bind(user.id)
-    .fetch_all(&app.db)
-    .await?;
-    Ok(Json(page.list(rows, |row: &Notification| (row.created_at, row.id))))
+    .bind(user.id);
+    Ok(Json(page.fetch(&app.db, rows, |row: &Notification| (row.created_at, row.id)).await?))
 }
 
 /// Mark a notification as read.

@@ -91,11 +91,6 @@ async fn list_entries(
          order by at desc, movement desc limit $5",
     )
     .bind(user.id)
-    .bind(which.account.unwrap_or_default())
-    .bind(page.time)
-    .bind(page.id)
-    .bind(page.rows())
-    .fetch_all(&app.db)
-    .await?;
-    Ok(Json(page.list(entries, |entry: &Entry| (entry.at, entry.id))))
+    .bind(which.account.unwrap_or_default());
+    Ok(Json(page.fetch(&app.db, entries, |entry: &Entry| (entry.at, entry.id)).await?))
 }

@@ -96,19 +96,14 @@ async fn list_episodes(
     page: Page,
 ) -> Result<Json<List<Episode>>> {
     shows::find(&app.db, id).await?;
-    let episodes: Vec<Episode> = sqlx::query_as(
+    let episodes = sqlx::query_as(
         "select * from episodes
          where show_id = $1 and not deleted and (coalesce(published_at, 'epoch'), id) < ($2, $3)
          order by coalesce(published_at, 'epoch') desc, id desc limit $4",
     )
-    .bind(id)
-    .bind(page.time)
-    .bind(page.id)
-    .bind(page.rows())
-    .fetch_all(&app.db)
-    .await?;
-    let episodes = episodes.into_iter().map(|episode| episode.with_public_link(&app)).collect();
-    Ok(Json(page.list(episodes, |episode| (episode.published_at.unwrap_or_default(), episode.id))))
+    .bind(id);
+    let position = |episode: &Episode| (episode.published_at.unwrap_or_default(), episode.id);
+    Ok(Json(page.fetch(&app.db, episodes, position).await?.map(|episode| episode.with_public_link(&app))))
 }
 
 /// Read an episode.

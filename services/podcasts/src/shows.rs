@@ -72,13 +72,8 @@ async fn list_shows(State(app): State<App>, page: Page) -> Result<Json<List<Show
     let shows = sqlx::query_as(
         "select * from shows where not deleted and (created_at, id) < ($1, $2)
          order by created_at desc, id desc limit $3",
-    )
-    .bind(page.time)
-    .bind(page.id)
-    .bind(page.rows())
-    .fetch_all(&app.db)
-    .await?;
-    Ok(Json(page.list(shows, |show: &Show| (show.created_at, show.id))))
+    );
+    Ok(Json(page.fetch(&app.db, shows, |show: &Show| (show.created_at, show.id)).await?))
 }
 
 /// Read a show.

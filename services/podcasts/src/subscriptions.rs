@@ -91,13 +91,8 @@ async fn list_subscriptions(
         "select * from subscriptions where listener_id = $1 and (created_at, id) < ($2, $3)
          order by created_at desc, id desc limit $4",
     )
-    .bind(user.id)
-    .bind(page.time)
-    .bind(page.id)
-    .bind(page.rows())
-    .fetch_all(&app.db)
-    .await?;
-    Ok(Json(page.list(subscriptions, |last: &Subscription| (last.created_at, last.id))))
+    .bind(user.id);
+    Ok(Json(page.fetch(&app.db, subscriptions, |last: &Subscription| (last.created_at, last.id)).await?))
 }
 
 /// Read one of your subscriptions.

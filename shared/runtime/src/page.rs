@@ -5,6 +5,9 @@ use axum::http::StatusCode;
 use axum::http::request::Parts;
 use chrono::{DateTime, Datelike, Utc};
 use serde::{Deserialize, Serialize};
+use sqlx::postgres::{PgArguments, PgRow};
+use sqlx::query::QueryAs;
+use sqlx::{FromRow, PgPool, Postgres};
 use utoipa::openapi::path::{Parameter, ParameterIn};
 use utoipa::{IntoParams, ToSchema};
 use uuid::Uuid;
@@ -22,13 +25,16 @@ pub struct List<T> {
     pub next: Option<String>,
 }
 
+impl<T> List<T> {
+    pub fn map<U>(self, change: impl FnMut(T) -> U) -> List<U> {
+        List { items: self.items.into_iter().map(change).collect(), next: self.next }
+    }
+}
+
 /// The page that `?limit=` and `?after=` ask for. Document it with `params(Page)`.
-///
-/// Its query ends `(created_at, id) < ($1, $2) order by created_at desc, id desc limit $3`,
-/// with `time`, `id` and `rows()` bound.
 #[derive(Clone, Copy, Debug)]
 pub struct Page {
-    pub time: DateTime<Utc>,
+    time: DateTime<Utc>,
     pub id: Uuid,
     limit: u16,
 }
@@ -38,12 +44,27 @@ impl Page {
         Self { time: DateTime::<Utc>::MAX_UTC, id: Uuid::max(), limit }
     }
 
+    /// Runs a query that ends like `(created_at, id) < ($2, $3) order by created_at desc, id desc limit $4`.
+    /// Those three parameters come after the query's own. `position` gives a row's two columns.
+    pub async fn fetch<T>(
+        &self,
+        db: &PgPool,
+        query: QueryAs<'_, Postgres, T, PgArguments>,
+        position: impl Fn(&T) -> (DateTime<Utc>, Uuid),
+    ) -> sqlx::Result<List<T>>
+    where
+        T: for<'row> FromRow<'row, PgRow> + Send + Unpin,
+    {
+        let rows = query.bind(self.time).bind(self.id).bind(self.rows()).fetch_all(db).await?;
+        Ok(self.list(rows, position))
+    }
+
     /// How many rows to fetch: one more than the page holds, which shows whether there is another.
     pub fn rows(&self) -> i64 {
         i64::from(self.limit) + 1
     }
 
-    /// Makes the reply from the fetched rows. `position` gives the two columns that they are ordered by.
+    /// Makes the reply from rows that were fetched some other way.
     pub fn list<T>(&self, mut items: Vec<T>, position: impl Fn(&T) -> (DateTime<Utc>, Uuid)) -> List<T> {
         let has_more = items.len() > self.limit.into();
         items.truncate(self.limit.into());

@@ -54,19 +54,19 @@ async fn list_tracks(
         Some(words) => search::find(&app.db, words, page).await?,
         None => newest(&app.db, page).await?,
     };
-    Ok(Json(page.list(tracks, |track| (track.published_at, track.id))))
+    Ok(Json(tracks))
 }
 
-pub async fn newest(db: &PgPool, page: Page) -> sqlx::Result<Vec<Track>> {
-    sqlx::query_as(
+pub async fn newest(db: &PgPool, page: Page) -> sqlx::Result<List<Track>> {
+    let tracks = sqlx::query_as(
         "select * from catalogue.tracks where (published_at, id) < ($1, $2)
          order by published_at desc, id desc limit $3",
-    )
-    .bind(page.time)
-    .bind(page.id)
-    .bind(page.rows())
-    .fetch_all(db)
-    .await
+    );
+    page.fetch(db, tracks, position).await
+}
+
+fn position(track: &Track) -> (DateTime<Utc>, Uuid) {
+    (track.published_at, track.id)
 }
 
 pub async fn track(db: &PgPool, id: Uuid) -> Result<Track> {

@@ -6,12 +6,12 @@
 use std::cmp::Reverse;
 use std::time::Duration;
 
-use runtime::{Bulkhead, Error, Page, Result};
+use runtime::{Bulkhead, Error, List, Page, Result};
 use sqlx::PgPool;
 use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
 
-use super::Track;
+use super::{Track, position};
 
 /// Terms are cut to this length, so that a very long word cannot fill the index.
 const TERM_CHARS: usize = 24;
@@ -21,7 +21,7 @@ const TELLING_BYTES: usize = 2;
 /// Common words that never meet cost a scan of the catalogue. This leaves most of the pool to other routes.
 static SEARCHES: Bulkhead = Bulkhead::new("searches", 4, Duration::from_secs(3));
 
-pub async fn find(db: &PgPool, query: &str, page: Page) -> Result<Vec<Track>> {
+pub async fn find(db: &PgPool, query: &str, page: Page) -> Result<List<Track>> {
     if query.chars().count() > MAX_QUERY_CHARS {
         return Err(Error::Invalid(format!("`q` must have {MAX_QUERY_CHARS} characters at most.")));
     }
@@ -32,21 +32,17 @@ pub async fn find(db: &PgPool, query: &str, page: Page) -> Result<Vec<Track>> {
 
     let _place = SEARCHES.enter().await?;
     // `is not false` keeps lone letters away from the index, and passes if there are none.
-    Ok(sqlx::query_as(
+    let tracks = sqlx::query_as(
         "select * from catalogue.tracks
-         where search_terms @@ $1::tsquery and (search_terms @@ $5::tsquery) is not false
-           and (published_at, id) < ($2, $3)
-         order by published_at desc, id desc limit $4",
+         where search_terms @@ $1::tsquery and (search_terms @@ $2::tsquery) is not false
+           and (published_at, id) < ($3, $4)
+         order by published_at desc, id desc limit $5",
     )
     // A rare word is best found by the terms' index, and a common one by date, so no one plan suits all.
     .persistent(false)
     .bind(all_of(looked_up))
-    .bind(page.time)
-    .bind(page.id)
-    .bind(page.rows())
-    .bind(all_of(checked))
-    .fetch_all(db)
-    .await?)
+    .bind(all_of(checked));
+    Ok(page.fetch(db, tracks, position).await?)
 }
 
 /// The text of the `tsvector` for these names.

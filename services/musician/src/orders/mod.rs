@@ -106,18 +106,14 @@ async fn place_order(
 /// List your orders.
 #[utoipa::path(get, path = "/orders", params(Page), responses((status = 200, body = List<Order>)))]
 async fn list_orders(State(app): State<App>, user: User, page: Page) -> Result<Json<List<Order>>> {
-    let mut orders = sqlx::query_as(
+    let orders = sqlx::query_as(
         "select * from orders where buyer_id = $1 and (created_at, id) < ($2, $3)
          order by created_at desc, id desc limit $4",
     )
-    .bind(user.id)
-    .bind(page.time)
-    .bind(page.id)
-    .bind(page.rows())
-    .fetch_all(&app.db)
-    .await?;
-    add_progress(&app.db, &mut orders).await?;
-    Ok(Json(page.list(orders, |order| (order.created_at, order.id))))
+    .bind(user.id);
+    let mut orders = page.fetch(&app.db, orders, |order: &Order| (order.created_at, order.id)).await?;
+    add_progress(&app.db, &mut orders.items).await?;
+    Ok(Json(orders))
 }
 
 /// Read your order, with each step and undo.

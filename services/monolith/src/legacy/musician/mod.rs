@@ -78,8 +78,8 @@ async fn list(State(old): State<Old>, page: Page) -> Result<Json<List<Artist>>> 
         "select {AS_ARTIST} from legacy.artist_page where (added_at, id) < ($1, $2)
          order by added_at desc, id desc limit $3"
     );
-    let query = sqlx::query_as(AssertSqlSafe(sql)).bind(page.time).bind(page.id).bind(page.rows());
-    Ok(Json(page.list(query.fetch_all(&old.db).await?, |artist: &Artist| (artist.created_at, artist.id))))
+    let query = sqlx::query_as(AssertSqlSafe(sql));
+    Ok(Json(page.fetch(&old.db, query, |artist: &Artist| (artist.created_at, artist.id)).await?))
 }
 
 async fn read(State(old): State<Old>, Path(id): Path<Uuid>) -> Result<Json<Artist>> {

@@ -68,13 +68,12 @@ pub async fn list(
     shows::find(&old, show_id).await?;
     let sql = format!(
         "select {AS_EPISODE} from legacy.podcast_item
-         where podcast_id = $4 and state = 'live' and (coalesce(aired_at, 'epoch'), id) < ($1, $2)
-         order by coalesce(aired_at, 'epoch') desc, id desc limit $3"
+         where podcast_id = $1 and state = 'live' and (coalesce(aired_at, 'epoch'), id) < ($2, $3)
+         order by coalesce(aired_at, 'epoch') desc, id desc limit $4"
     );
-    let query = sqlx::query_as(AssertSqlSafe(sql)).bind(page.time).bind(page.id).bind(page.rows());
-    let episodes =
-        query.bind(show_id).fetch_all(&old.db).await?.into_iter().map(|episode| linked(&old, episode));
-    Ok(Json(page.list(episodes.collect(), |episode| (episode.published_at.unwrap_or_default(), episode.id))))
+    let query = sqlx::query_as(AssertSqlSafe(sql)).bind(show_id);
+    let position = |episode: &Episode| (episode.published_at.unwrap_or_default(), episode.id);
+    Ok(Json(page.fetch(&old.db, query, position).await?.map(|episode| linked(&old, episode))))
 }
 
 pub async fn read(State(old): State<Old>, Path(id): Path<Uuid>) -> Result<Json<Episode>> {

@@ -48,8 +48,8 @@ pub async fn list(State(old): State<Old>, page: Page) -> Result<Json<List<Show>>
         "select {AS_SHOW} from legacy.podcast where state = 'live' and (added_at, id) < ($1, $2)
          order by added_at desc, id desc limit $3"
     );
-    let query = sqlx::query_as(AssertSqlSafe(sql)).bind(page.time).bind(page.id).bind(page.rows());
-    Ok(Json(page.list(query.fetch_all(&old.db).await?, |show: &Show| (show.created_at, show.id))))
+    let query = sqlx::query_as(AssertSqlSafe(sql));
+    Ok(Json(page.fetch(&old.db, query, |show: &Show| (show.created_at, show.id)).await?))
 }
 
 pub async fn read(State(old): State<Old>, Path(id): Path<Uuid>) -> Result<Json<Show>> {
