@@ -78,6 +78,9 @@ impl Postgres {
     }
 
     pub fn spawn(&self) -> Result<Process> {
+        // A killed server leaves its id here, and PostgreSQL will not start if another process has that id by now.
+        // Its shared memory still keeps a second server off the same data.
+        let _ = fs::remove_file(self.dir.join("data/postmaster.pid"));
         let (mut command, dir) = self.command("postgres")?;
         command.arg("-D").arg(dir.join("data")).args(["-p", &self.port.to_string()]);
         for setting in SETTINGS.iter().copied().chain(self.settings.iter().map(String::as_str)) {

@@ -1,6 +1,7 @@
 //! PostgreSQL servers, and fresh databases on them.
 
 use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
 
 use servers::Process;
 use sqlx::{AssertSqlSafe, Connection, PgConnection, PgPool};
@@ -73,6 +74,10 @@ impl Postgres {
             let process = running.insert(self.server.spawn().expect("PostgreSQL starts"));
             process.wait_until(|| self.server.is_ready()).await.expect("PostgreSQL gets ready");
         }
+    }
+
+    pub fn folder(&self) -> PathBuf {
+        self.scratch.path().join("postgres")
     }
 
     /// SIGKILL.

@@ -1,5 +1,6 @@
 //! The servers keep their data through a kill, and do not outlive their owner.
 
+use std::fs;
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 use std::time::Duration;
@@ -20,6 +21,22 @@ async fn postgres_keeps_a_commit_through_a_kill() {
 
     let title: String = sqlx::query_scalar("select title from songs").fetch_one(&db.pool).await.unwrap();
     assert_eq!(title, "песня");
+}
+
+#[tokio::test]
+async fn postgres_starts_although_another_process_now_has_the_id_that_it_was_killed_under() {
+    let (postgres, other) = (Postgres::private(&[]).await, Postgres::private(&[]).await);
+    let lock_file = |postgres: &Postgres| postgres.folder().join("data/postmaster.pid");
+    let id_of =
+        |postgres| fs::read_to_string(lock_file(postgres)).unwrap().lines().next().unwrap().to_owned();
+
+    postgres.kill().await;
+    let stale =
+        fs::read_to_string(lock_file(&postgres)).unwrap().replacen(&id_of(&postgres), &id_of(&other), 1);
+    fs::write(lock_file(&postgres), stale).unwrap();
+    postgres.start().await;
+
+    assert_ne!(id_of(&postgres), id_of(&other));
 }
 
 #[tokio::test]
