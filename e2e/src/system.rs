@@ -148,6 +148,7 @@ impl System {
 
     /// Waits until no event is unsent, unread or parked, and no saga is open. Then an absence is final.
     pub async fn settled(&self) {
+        assert!(self.may_harm, "other tests would keep the system busy, so take System::exclusive()");
         let admin = self.admin().await;
         let status = || async { admin.get("/admin/status").await.json() };
         eventually(status, |status| status["settled"] == json!(true)).await;

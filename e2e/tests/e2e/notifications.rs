@@ -33,7 +33,7 @@ async fn hears_of_the_pilot_once(system: &System, ada: &User, episode: &str) {
 
 #[tokio::test]
 async fn a_follower_gets_one_notification_and_one_mail_for_an_episode() {
-    let system = System::shared().await;
+    let system = System::exclusive().await;
     let (author, show, ada) = followed_show(&system).await;
     ada.follow("shows", &show).await;
 
@@ -45,7 +45,7 @@ async fn a_follower_gets_one_notification_and_one_mail_for_an_episode() {
 
 #[tokio::test]
 async fn an_event_that_is_delivered_twice_to_each_replica_is_told_once() {
-    let system = System::shared().await;
+    let system = System::exclusive().await;
     let (_, show, ada) = followed_show(&system).await;
     let episode = Uuid::new_v4().to_string();
     let event = json!({
@@ -133,7 +133,7 @@ async fn the_stream_carries_a_notification_through_the_gateway() {
 
 #[tokio::test]
 async fn turning_mail_off_stops_the_mail_and_unfollowing_stops_all() {
-    let system = System::shared().await;
+    let system = System::exclusive().await;
     let (author, show, ada) = followed_show(&system).await;
     let bob = system.sign_up("Bob").await;
     bob.follow("shows", &show).await;
