@@ -53,6 +53,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    end_quietly_on_a_closed_pipe();
     let Cli { dir, command } = Cli::parse();
     match run(&dir, command) {
         Ok(()) => ExitCode::SUCCESS,
@@ -84,4 +85,18 @@ fn run(dir: &Path, command: Command) -> Result<()> {
 /// The runtime is made here and not around `main`, because the gateway makes threads of its own.
 fn block_on(work: impl Future<Output = Result<()>>) -> Result<()> {
     tokio::runtime::Runtime::new()?.block_on(work)
+}
+
+/// `println!` panics when its reader has gone, as in `pymusic status | head`. Other tools just end.
+fn end_quietly_on_a_closed_pipe() {
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        if panic
+            .payload_as_str()
+            .is_some_and(|text| text.starts_with("failed printing to stdout: Broken pipe"))
+        {
+            std::process::exit(1);
+        }
+        report(panic);
+    }));
 }
