@@ -21,8 +21,9 @@ use crate::{BadUpstream, Body, BoxError};
 
 /// Allows for two lost SYNs, and still leaves time to try another replica.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
-/// Under the 5 s after which Node and Apache close an idle connection, so no request meets a closing one.
-const IDLE_LIMIT: Duration = Duration::from_secs(4);
+/// Short, so that no request meets a connection that is being closed: a replica that stops need keep its idle
+/// ones open for only this long. Node and Apache close theirs after 5 s.
+const IDLE_LIMIT: Duration = Duration::from_secs(1);
 /// A quiet stream may last for hours. These probes end it when the upstream's host is gone.
 const TCP_KEEPALIVE: Duration = Duration::from_secs(30);
 /// The most that one connection holds of a body, in each direction. A reply's headers must fit in it too.

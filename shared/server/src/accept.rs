@@ -14,16 +14,17 @@ use hyper::body::{Bytes, Incoming};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::server::graceful::GracefulShutdown;
 use hyper_util::service::TowerToHyperService;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use tokio::net::{TcpListener, TcpSocket};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::yield_now;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
-use tracing::{debug, warn};
+use tower::ServiceExt;
+use tracing::warn;
 
+use crate::drain::Drain;
 use crate::problem;
 use crate::socket::Socket;
 
@@ -42,8 +43,6 @@ const MAX_BUFFER_BYTES: usize = 128 * 1024;
 const BACKLOG: u32 = 4096;
 /// A proxy needs two for each connection, and many systems start a process with 1,024.
 const OPEN_FILES: u64 = 65_536;
-/// Under the ten seconds that Docker allows between SIGTERM and SIGKILL.
-const DRAIN_TIMEOUT: Duration = Duration::from_secs(8);
 /// Accepting fails when file descriptors run out, and an immediate retry would spin.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 
@@ -106,38 +105,43 @@ impl Server {
         let mut http = http1::Builder::new();
         http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT);
         http.max_header_size(MAX_HEADER_BYTES).max_buf_size(MAX_BUFFER_BYTES);
-        let connections = GracefulShutdown::new();
+        let connections = Drain::new(stop.clone());
+        let admit = |stream: TcpStream, peer: SocketAddr| {
+            let socket = TokioIo::new(Socket::new(stream));
+            if let Ok(place) = self.places.clone().try_acquire_owned() {
+                let service =
+                    TowerToHyperService::new(service_for(peer).map_response(connections.farewell()));
+                connections.spawn(http.serve_connection(socket, service), place);
+            } else if let Ok(place) = self.refusals.clone().try_acquire_owned() {
+                tokio::spawn(refuse(socket, place));
+            }
+        };
 
         while let Some(accepted) = stop.run_until_cancelled(listener.accept()).await {
-            let (socket, peer) = match accepted {
-                Ok((stream, peer)) => (TokioIo::new(Socket::new(stream)), peer),
+            match accepted {
+                Ok((stream, peer)) => admit(stream, peer),
                 Err(error) => {
                     warn!(%error, "cannot accept a connection");
                     sleep(ACCEPT_PAUSE).await;
-                    continue;
                 }
-            };
-            if let Ok(place) = self.places.clone().try_acquire_owned() {
-                let service = TowerToHyperService::new(service_for(peer));
-                let connection = connections.watch(http.serve_connection(socket, service));
-                tokio::spawn(async move {
-                    if let Err(error) = connection.await {
-                        debug!(%error, %peer, "connection ended");
-                    }
-                    drop(place);
-                });
-            } else if let Ok(place) = self.refusals.clone().try_acquire_owned() {
-                tokio::spawn(refuse(socket, place));
             }
             // Other threads on this port get their share of a burst.
             yield_now().await;
         }
-
-        drop(listener);
-        if timeout(DRAIN_TIMEOUT, connections.shutdown()).await.is_err() {
-            warn!("stopping with requests still in flight");
-        }
+        close(listener).into_iter().for_each(|(stream, peer)| admit(stream, peer));
+        connections.finish().await;
     }
+}
+
+/// Returns the connections that were waiting in the port's queue, which closing it would reset.
+fn close(listener: TcpListener) -> Vec<(TcpStream, SocketAddr)> {
+    let Ok(listener) = listener.into_std() else { return Vec::new() };
+    let next = || {
+        let (stream, peer) = listener.accept()?;
+        stream.set_nonblocking(true)?;
+        io::Result::Ok((TcpStream::from_std(stream)?, peer))
+    };
+    (0..BACKLOG).map_while(|_| next().ok()).collect()
 }
 
 async fn refuse(socket: TokioIo<Socket>, _place: OwnedSemaphorePermit) {

@@ -1,6 +1,7 @@
 //! What every HTTP process needs: an accept loop, problem replies and telemetry.
 
 mod accept;
+mod drain;
 pub mod problem;
 mod signal;
 mod socket;
