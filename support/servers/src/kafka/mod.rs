@@ -42,7 +42,9 @@ impl Kafka {
     pub async fn prepare(brokers: Vec<Broker>) -> Result<Self> {
         let kafka = Self { java: install::java()?, libraries: install::libraries().await?, brokers };
         for (index, broker) in kafka.brokers.iter().enumerate() {
-            fs::create_dir_all(&broker.dir)?;
+            // The JVM unpacks native libraries here, and a killed one leaves them behind.
+            let _ = fs::remove_dir_all(broker.dir.join("tmp"));
+            fs::create_dir_all(broker.dir.join("tmp"))?;
             fs::write(broker.dir.join("broker.properties"), kafka.settings(index))?;
             fs::write(broker.dir.join("log4j2.properties"), include_str!("log4j2.properties"))?;
             if !broker.dir.join("data/meta.properties").exists() {
@@ -105,7 +107,11 @@ impl Kafka {
         for (variable, default) in JVM_OPTIONS {
             command.args(std::env::var(variable).as_deref().unwrap_or(default).split_whitespace());
         }
-        command.args(["-Dlog4j2.configurationFile=log4j2.properties", "-Djava.awt.headless=true"]);
+        command.args([
+            "-Dlog4j2.configurationFile=log4j2.properties",
+            "-Djava.io.tmpdir=tmp",
+            "-Djava.awt.headless=true",
+        ]);
         command.arg("-cp").arg(self.libraries.join("*")).arg(class).current_dir(dir).stdin(Stdio::null());
         command
     }
