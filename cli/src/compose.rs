@@ -66,12 +66,7 @@ fn hand_out(dir: &Path, secrets: &Secrets) -> Result<()> {
     fs::write(volume("postgres").join("password"), password)?;
     let listeners = [PUBLIC_PORT, INTERNAL_PORT].map(|port| format!("0.0.0.0:{port}"));
     stack.rate_limit = settings::optional("PYMUSIC_RATE_LIMIT")?;
-    gateway::configure(
-        &volume("gateway"),
-        &stack,
-        listeners.each_ref().map(String::as_str),
-        stack.rate_limit,
-    )?;
+    gateway::configure(&volume("gateway"), &stack, listeners.each_ref().map(String::as_str))?;
     stack.save()
 }
 

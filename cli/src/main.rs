@@ -47,7 +47,11 @@ enum Command {
     /// Run one service in the foreground
     Serve(serve::Serve),
     /// Print a completion script for a shell
-    Completions { shell: clap_complete::Shell },
+    #[command(after_help = "In bash: source <(pymusic completions bash)")]
+    Completions {
+        /// The shell that will read it
+        shell: clap_complete::Shell,
+    },
     #[command(subcommand, hide = true)]
     Compose(compose::Step),
 }

@@ -2,59 +2,39 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
-use clap::{Args, Subcommand};
+use anyhow::{Result, bail};
+use clap::Args;
+use clap::builder::{PossibleValue, PossibleValuesParser};
 
-use crate::block_on;
+use crate::stack::SERVICES;
 
 #[derive(Args)]
 #[command(
-    subcommand_value_name = "NAME",
-    after_help = "A service reads its settings from environment variables."
+    after_help = "A service reads its settings from environment variables, and the gateway from a file."
 )]
 pub struct Serve {
-    #[command(subcommand)]
-    name: Name,
-}
-
-#[derive(Subcommand)]
-enum Name {
-    /// Routing, tokens and rate limits. It needs no database and no broker
-    Gateway {
-        /// The settings file
-        #[arg(long, value_name = "FILE")]
-        config: PathBuf,
-    },
-    /// Sends each request to the monolith or to the service that took over from it
-    Strangler,
-    /// Accounts, catalogue, playlists, library, plays and the home page
-    Monolith,
-    /// Shows, episodes, feeds and paid subscriptions
-    Podcasts,
-    /// Artists, releases, orders and statistics
-    Musician,
-    /// Wallets, top-ups, charges, refunds and royalties
-    Payments,
-    /// Follows, notifications and e-mail
-    Notifications,
-    /// Web pages and the operator's API
-    Console,
-    /// A card provider that moves no real money
-    CardSandbox,
+    /// What to run
+    #[arg(value_parser = names())]
+    name: String,
+    /// The gateway's settings
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
 }
 
 impl Serve {
     pub fn run(self) -> Result<()> {
-        match self.name {
-            Name::Gateway { config } => gateway::run(&config),
-            Name::Strangler => block_on(strangler::run()),
-            Name::Monolith => block_on(monolith::run()),
-            Name::Podcasts => block_on(podcasts::run()),
-            Name::Musician => block_on(musician::run()),
-            Name::Payments => block_on(payments::run()),
-            Name::Notifications => block_on(notifications::run()),
-            Name::Console => block_on(console::run()),
-            Name::CardSandbox => block_on(card_sandbox::run()),
+        match (SERVICES.iter().find(|service| service.name == self.name), self.config) {
+            (Some(service), None) => (service.run)(),
+            (Some(_), Some(_)) => bail!("--config is for the gateway. A service reads environment variables"),
+            (None, Some(config)) => gateway::run(&config),
+            (None, None) => bail!("the gateway needs --config FILE"),
         }
     }
+}
+
+fn names() -> PossibleValuesParser {
+    let gateway = PossibleValue::new("gateway")
+        .help("Routing, tokens and rate limits. It needs no database and no broker");
+    let services = SERVICES.iter().map(|service| PossibleValue::new(service.name).help(service.about));
+    PossibleValuesParser::new([gateway].into_iter().chain(services))
 }

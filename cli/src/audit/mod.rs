@@ -1,6 +1,6 @@
 //! `pymusic audit`: checks that what the services have stored adds up.
 //!
-//! It is the one program that reads every database, and it only reads. The checks are in `checks.rs`.
+//! It is the one program that reads every database, and it only reads. The checks are in `checks/`.
 
 mod checks;
 mod findings;

@@ -6,7 +6,7 @@ use anyhow::Result;
 use contracts::migration::{Phase, SliceReport};
 use contracts::operations::SystemStatus;
 use handover::Comparison;
-use serde::Deserialize;
+use runtime::List;
 
 use super::findings::Findings;
 use crate::operate::{Client, Refusal};
@@ -48,11 +48,7 @@ fn explain(status: &SystemStatus, findings: &mut Findings) {
 
 /// A retired slice has only one copy.
 pub async fn compare_slices(admin: &Client, findings: &mut Findings) -> Result<()> {
-    #[derive(Deserialize)]
-    struct Slices {
-        items: Vec<SliceReport>,
-    }
-    let slices: Slices = admin.get("/admin/strangler").await?;
+    let slices: List<SliceReport> = admin.get("/admin/strangler").await?;
     for SliceReport { slice, .. } in slices.items.iter().filter(|slice| slice.phase != Phase::Retired) {
         match admin.get::<Comparison>(&format!("/admin/strangler/{slice}/comparison")).await {
             Ok(Comparison { different, examples, .. }) => {

@@ -53,10 +53,12 @@ pub fn of(
     for secret in service.all_secrets() {
         set(secret, &secrets.get(secret)?);
     }
-    for called in service.calls {
+    for called in
+        stack.public.keys().filter(|other| name == "console" || service.calls.contains(&other.as_str()))
+    {
         let prefix = format!("PYMUSIC_{}", called.to_uppercase().replace('-', "_"));
-        set(&format!("{prefix}_URL"), &stack.public[*called].join(","));
-        set(&format!("{prefix}_INTERNAL_URL"), &stack.internal[*called].join(","));
+        set(&format!("{prefix}_URL"), &stack.public[called].join(","));
+        set(&format!("{prefix}_INTERNAL_URL"), &stack.internal[called].join(","));
     }
 
     match (name, &up.smtp) {

@@ -39,7 +39,7 @@ pub enum Order {
 
 #[derive(Args, Serialize, Deserialize)]
 pub struct Target {
-    /// A service, `kafka` or `postgres`. With a number, as in `podcasts.2`, that replica alone
+    /// A service, `gateway`, `kafka` or `postgres`. With a number, as in `podcasts.2`, that replica alone
     name: String,
 }
 

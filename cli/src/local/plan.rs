@@ -62,7 +62,7 @@ impl Plan {
             }
         }
         let listen = [&stack.public, &stack.internal].map(|urls| ports::address(&urls["gateway"][0]));
-        let settings = gateway::configure(&dir.join("gateway"), &stack, listen, up.rate_limit)?;
+        let settings = gateway::configure(&dir.join("gateway"), &stack, listen)?;
         units.push(serve(
             &stack,
             "gateway",

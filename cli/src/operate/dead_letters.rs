@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use clap::{ArgGroup, Args, Subcommand};
+use contracts::operations::DeadLetter;
 use serde::Deserialize;
 use serde_json::json;
 use uuid::Uuid;
@@ -30,6 +31,7 @@ enum Action {
     List(Filter),
     /// Show one: its reason, its bytes and what waits behind it
     Show {
+        /// Its id, from the list
         id: Uuid,
         /// Write only the record's bytes, exactly as they came
         #[arg(long)]
@@ -64,21 +66,6 @@ struct Choice {
     filter: Filter,
 }
 
-#[derive(Deserialize)]
-struct Letter {
-    id: Uuid,
-    service: String,
-    consumer: String,
-    topic: String,
-    partition: i32,
-    offset: i64,
-    event_id: String,
-    reason: String,
-    tries: i32,
-    failed_at: String,
-    waiting: i64,
-}
-
 impl DeadLetters {
     pub async fn run(self, stack: &Stack) -> Result<()> {
         let admin = Client::admin(stack).await?;
@@ -94,7 +81,7 @@ impl DeadLetters {
 async fn list(admin: &Client, filter: &Filter) -> Result<()> {
     let (letters, unavailable) = find(admin, filter).await?;
     if !letters.is_empty() {
-        let row = |letter: Letter| {
+        let row = |letter: DeadLetter| {
             let reason = printable(&letter.reason).chars().take(REASON_WIDTH).collect();
             let [id, tries, waiting] =
                 [letter.id.to_string(), letter.tries.to_string(), letter.waiting.to_string()];
@@ -111,7 +98,7 @@ async fn show(admin: &Client, id: Uuid, raw: bool) -> Result<()> {
     #[derive(Deserialize)]
     struct Details {
         #[serde(flatten)]
-        letter: Letter,
+        letter: DeadLetter,
         payload: String,
         payload_base64: String,
         behind: Vec<String>,
@@ -125,7 +112,7 @@ async fn show(admin: &Client, id: Uuid, raw: bool) -> Result<()> {
     println!("Consumer  {}, in {}", letter.consumer, letter.service);
     println!("Record    {}, partition {}, offset {}", letter.topic, letter.partition, letter.offset);
     println!("Event     {}", printable(&letter.event_id));
-    println!("Tries     {}, the last at {}", letter.tries, letter.failed_at);
+    println!("Tries     {}, the last at {}", letter.tries, letter.failed_at.format("%F %T UTC"));
     println!("Reason    {}", printable(&letter.reason));
     println!("Waiting   {}", letter.waiting);
     for event_id in behind {
@@ -167,10 +154,10 @@ async fn change(admin: &Client, choice: Choice, action: &str) -> Result<()> {
 }
 
 /// The letters that pass the filter, and the services that might have more but did not answer.
-async fn find(admin: &Client, filter: &Filter) -> Result<(Vec<Letter>, Vec<String>)> {
+async fn find(admin: &Client, filter: &Filter) -> Result<(Vec<DeadLetter>, Vec<String>)> {
     #[derive(Deserialize)]
     struct Page {
-        items: Vec<Letter>,
+        items: Vec<DeadLetter>,
         next: Option<String>,
         unavailable: Vec<String>,
     }

@@ -23,7 +23,7 @@ pub struct Import {
     /// Bring this show up to date, instead of making a new one
     #[arg(long, value_name = "ID")]
     show: Option<Uuid>,
-    /// The show's author, who is the admin unless this is given
+    /// The e-mail address of the show's author, who is the admin unless this is given
     #[arg(long, requires = "password")]
     email: Option<String>,
     /// That user's password

@@ -27,7 +27,7 @@ pub enum Command {
     DeadLetters(dead_letters::DeadLetters),
     /// List, show and retry the orders' sagas
     Sagas(sagas::Sagas),
-    /// Work on the artists' statistics
+    /// Rebuild the artists' statistics
     #[command(subcommand)]
     Stats(stats::Stats),
     /// Watch the slices, and move them out of the monolith and back

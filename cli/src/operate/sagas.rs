@@ -19,18 +19,25 @@ pub struct Sagas {
 
 #[derive(Subcommand)]
 enum Action {
-    /// List the newest sagas. This is the default
+    /// List the newest sagas (the default)
     List {
+        /// Only those in this state
         #[arg(long, value_parser = ["running", "undoing", "stuck", "completed", "undone"])]
         state: Option<String>,
         /// Go on from where an earlier list ended
         #[arg(long, value_name = "CURSOR")]
         after: Option<String>,
     },
-    /// Show each step and undo of a saga. It has its order's id
-    Show { id: Uuid },
+    /// Show each step and undo of a saga
+    Show {
+        /// The saga's id, which is its order's
+        id: Uuid,
+    },
     /// Try an unfinished saga again now
-    Retry { id: Uuid },
+    Retry {
+        /// The saga's id, which is its order's
+        id: Uuid,
+    },
 }
 
 impl Sagas {

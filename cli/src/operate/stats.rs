@@ -25,6 +25,10 @@ impl Stats {
         let new = rebuild.filling.unwrap_or(rebuild.live);
         println!("Filling generation {new} from the topics. It goes on if you stop this command.");
         while rebuild.filling == Some(new) {
+            ensure!(
+                rebuild.dead_letters == 0,
+                "generation {new} goes live once its dead letters are replayed or discarded: see `pymusic dead-letters`"
+            );
             tokio::time::sleep(LOOK_EVERY).await;
             rebuild = admin.get(PATH).await.context("lost sight of the rebuild, which goes on")?;
         }

@@ -1,7 +1,6 @@
 //! Writes the gateway's settings from the template `gateway.toml`.
 
 use std::fs;
-use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -9,25 +8,24 @@ use anyhow::Result;
 use super::{Stack, write_private};
 
 /// Each limit's name in the template, its requests a second, and its burst.
-const LIMITS: [(&str, u32, u32); 3] = [("$per_ip", 100, 200), ("$per_user", 50, 100), ("$sign_in", 10, 30)];
+const LIMITS: [(&str, u32, u32); 3] = [("per_ip", 100, 200), ("per_user", 50, 100), ("sign_in", 10, 30)];
 
-/// Writes the settings and the token into `dir`, and returns the settings' path. `rate_limit` replaces every limit.
-pub fn configure(
-    dir: &Path,
-    stack: &Stack,
-    [listen, internal_listen]: [&str; 2],
-    rate_limit: Option<NonZeroU32>,
-) -> Result<PathBuf> {
+/// Writes the settings and the token into `dir`, and returns the settings' path.
+pub fn configure(dir: &Path, stack: &Stack, [listen, internal_listen]: [&str; 2]) -> Result<PathBuf> {
     let mut settings = include_str!("gateway.toml")
-        .replace("$listen", listen)
-        .replace("$internal_listen", internal_listen)
-        .replace("$jwks_url", &format!("{}/.well-known/jwks.json", stack.public["monolith"][0]));
+        .replace("{listen}", listen)
+        .replace("{internal_listen}", internal_listen)
+        .replace("{gateway}", &stack.gateway);
+    let mut fill = |name: &str, value: String| {
+        settings = settings.replace(&format!("= ${name}\n"), &format!("= {value}\n"));
+    };
     for (name, per_second, burst) in LIMITS {
-        let (per_second, burst) = rate_limit.map_or((per_second, burst), |limit| (limit.get(), limit.get()));
-        settings = settings.replace(name, &format!("{{ per_second = {per_second}, burst = {burst} }}"));
+        let (per_second, burst) =
+            stack.rate_limit.map_or((per_second, burst), |limit| (limit.get(), limit.get()));
+        fill(name, format!("{{ per_second = {per_second}, burst = {burst} }}"));
     }
     for (service, urls) in &stack.public {
-        settings = settings.replace(&format!("= ${service}\n"), &format!("= {urls:?}\n"));
+        fill(service, format!("{urls:?}"));
     }
 
     let path = dir.join("gateway.toml");

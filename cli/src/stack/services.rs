@@ -1,47 +1,85 @@
-//! The services behind the gateway, and what each may reach.
+//! The services behind the gateway: how each is run, and what it may reach.
+
+use crate::block_on;
 
 pub struct Service {
     pub name: &'static str,
+    /// For `pymusic serve --help`.
+    pub about: &'static str,
+    pub run: fn() -> anyhow::Result<()>,
     pub has_database: bool,
-    /// The services whose addresses it is told.
+    /// The services whose addresses it is told. The console is told every address.
     pub calls: &'static [&'static str],
     /// What it is trusted with, besides the two tokens and its own database.
     pub secrets: &'static [&'static str],
 }
 
+/// A service's place here fixes its ports.
 pub const SERVICES: &[Service] = &[
     Service {
         name: "strangler",
+        about: "Sends each request to the monolith or to the service that took over from it",
+        run: || block_on(strangler::run()),
         has_database: true,
         calls: &["monolith", "podcasts", "musician"],
         secrets: &[],
     },
     Service {
         name: "monolith",
+        about: "Accounts, catalogue, playlists, library, plays and the home page",
+        run: || block_on(monolith::run()),
         has_database: true,
         calls: &["podcasts", "musician"],
         secrets: &["PYMUSIC_SIGNING_KEY", "PYMUSIC_ADMIN_PASSWORD"],
     },
-    Service { name: "podcasts", has_database: true, calls: &["monolith"], secrets: &[] },
-    Service { name: "musician", has_database: true, calls: &["payments", "monolith"], secrets: &[] },
-    Service { name: "payments", has_database: true, calls: &[], secrets: &["PYMUSIC_CARD_KEY"] },
-    Service { name: "notifications", has_database: true, calls: &["musician"], secrets: &[] },
     Service {
-        name: "console",
-        has_database: false,
-        calls: &[
-            "gateway",
-            "strangler",
-            "monolith",
-            "podcasts",
-            "musician",
-            "payments",
-            "notifications",
-            "card-sandbox",
-        ],
+        name: "podcasts",
+        about: "Shows, episodes, feeds and paid subscriptions",
+        run: || block_on(podcasts::run()),
+        has_database: true,
+        calls: &["monolith"],
         secrets: &[],
     },
-    Service { name: "card-sandbox", has_database: true, calls: &[], secrets: &["PYMUSIC_CARD_KEY"] },
+    Service {
+        name: "musician",
+        about: "Artists, releases, orders and statistics",
+        run: || block_on(musician::run()),
+        has_database: true,
+        calls: &["payments", "monolith"],
+        secrets: &[],
+    },
+    Service {
+        name: "payments",
+        about: "Wallets, top-ups, charges, refunds and royalties",
+        run: || block_on(payments::run()),
+        has_database: true,
+        calls: &[],
+        secrets: &["PYMUSIC_CARD_KEY"],
+    },
+    Service {
+        name: "notifications",
+        about: "Follows, notifications and e-mail",
+        run: || block_on(notifications::run()),
+        has_database: true,
+        calls: &["musician"],
+        secrets: &[],
+    },
+    Service {
+        name: "console",
+        about: "Web pages and the operator's API",
+        run: || block_on(console::run()),
+        has_database: false,
+        calls: &[],
+        secrets: &[],
+    },
+    Service {
+        name: "card-sandbox",
+        about: "A card provider that moves no real money",
+        run: || block_on(card_sandbox::run()),
+        has_database: true,
+        calls: &[],
+        secrets: &["PYMUSIC_CARD_KEY"],
+    },
 ];
 
 impl Service {

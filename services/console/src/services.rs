@@ -5,8 +5,16 @@ use std::time::Duration;
 
 use runtime::{Client, Error, Result, Service};
 
-const NAMES: [&str; 8] =
-    ["gateway", "strangler", "monolith", "podcasts", "musician", "payments", "notifications", "card-sandbox"];
+const NAMES: &[&str] = &[
+    "gateway",
+    "strangler",
+    "monolith",
+    "podcasts",
+    "musician",
+    "payments",
+    "notifications",
+    "card-sandbox",
+];
 /// A frozen service must not hold up the page that shows it as down.
 const TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -18,7 +26,7 @@ impl Services {
         // A deployment with a real card provider has no sandbox.
         let has_sandbox =
             runtime::settings::optional::<String>("PYMUSIC_CARD_SANDBOX_INTERNAL_URL")?.is_some();
-        let names = NAMES.into_iter().filter(|name| has_sandbox || *name != "card-sandbox");
+        let names = NAMES.iter().copied().filter(|name| has_sandbox || *name != "card-sandbox");
         Ok(Self(names.map(|name| service.client(name, TIMEOUT)).collect::<anyhow::Result<_>>()?))
     }
 

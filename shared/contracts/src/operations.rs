@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
+use uuid::Uuid;
 
 /// The console's `GET /admin/status`.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -82,6 +83,30 @@ pub struct Rebuild {
     pub live: i32,
     /// The one that will replace it, or null if no rebuild is running.
     pub filling: Option<i32>,
+    /// The dead letters of the one that is filling. It goes live only once each is replayed or discarded.
+    pub dead_letters: i64,
+}
+
+/// An item of the console's `GET /admin/dead-letters`.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct DeadLetter {
+    pub id: Uuid,
+    #[serde(default)]
+    pub service: String,
+    /// The consumer that failed. No other sees a replay.
+    pub consumer: String,
+    pub topic: String,
+    pub partition: i32,
+    pub offset: i64,
+    pub event_id: String,
+    /// The key whose later events wait for it, if any do.
+    pub key: Option<String>,
+    /// The error of the last try.
+    pub reason: String,
+    pub tries: i32,
+    pub failed_at: DateTime<Utc>,
+    /// How many events wait behind it.
+    pub waiting: i64,
 }
 
 /// The console's `GET /admin/trace/{request_id}`.

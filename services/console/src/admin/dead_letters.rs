@@ -7,7 +7,7 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use chrono::{DateTime, Utc};
+use contracts::operations::DeadLetter;
 use futures::future::join_all;
 use runtime::{CallError, Client, Error, Json, List, Page, Path, Result};
 use serde::{Deserialize, Serialize};
@@ -30,27 +30,6 @@ pub fn routes() -> OpenApiRouter<App> {
         .routes(routes!(replay_dead_letter))
         .routes(routes!(replay_dead_letters))
         .routes(routes!(discard_dead_letters))
-}
-
-#[derive(Serialize, Deserialize, ToSchema)]
-struct DeadLetter {
-    id: Uuid,
-    #[serde(default)]
-    service: String,
-    /// The consumer that failed. No other sees a replay.
-    consumer: String,
-    topic: String,
-    partition: i32,
-    offset: i64,
-    event_id: String,
-    /// The key whose later events wait for it, if any do.
-    key: Option<String>,
-    /// The error of the last try.
-    reason: String,
-    tries: i32,
-    failed_at: DateTime<Utc>,
-    /// How many events wait behind it.
-    waiting: i64,
 }
 
 #[derive(Serialize, ToSchema)]

@@ -1,0 +1,28 @@
+//! What must hold in a system at rest.
+
+mod leftovers;
+mod money;
+mod plays;
+mod sales;
+
+use super::rules::{Rule, Side};
+
+pub struct Check {
+    pub name: &'static str,
+    pub claim: &'static str,
+    pub rules: &'static [Rule],
+}
+
+pub const CHECKS: &[Check] = &[
+    money::BOOKS,
+    money::CARDS,
+    sales::ORDERS,
+    sales::SUBSCRIPTIONS,
+    sales::NOTIFICATIONS,
+    plays::PLAYS,
+    SLICES,
+    leftovers::LEFTOVERS,
+];
+
+const SLICES: Check =
+    Check { name: "slices", claim: "Both copies of each slice match", rules: &[Rule::SlicesMatch] };
