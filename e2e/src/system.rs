@@ -18,6 +18,8 @@ use crate::{Client, Mail, User, eventually, mail};
 static SHARED: LazyLock<(Arc<Stack>, Value)> = LazyLock::new(|| with_status(Stack::shared()));
 /// Tests that break things write-lock this, so each of them runs alone.
 static TURN: RwLock<()> = RwLock::const_new(());
+/// Whether the last test had the shared stack to itself. Breakers that it opened outlast it by some seconds.
+static MAY_BE_HURT: tokio::sync::Mutex<bool> = tokio::sync::Mutex::const_new(false);
 
 pub struct System {
     stack: Arc<Stack>,
@@ -32,14 +34,12 @@ pub struct System {
 impl System {
     /// The stack that all tests share, with two replicas of each service. Make your own users in it.
     pub async fn shared() -> Self {
-        let turn = Box::new(TURN.read().await);
-        Self::new(SHARED.clone(), false, turn)
+        Self::take_turn(false, Box::new(TURN.read().await)).await
     }
 
     /// The same stack, with no other test running. Killed and frozen processes come back when this is dropped.
     pub async fn exclusive() -> Self {
-        let turn = Box::new(TURN.write().await);
-        Self::new(SHARED.clone(), true, turn)
+        Self::take_turn(true, Box::new(TURN.write().await)).await
     }
 
     /// A new stack, started with these flags and settings, for a test that must do what cannot be undone.
@@ -51,6 +51,16 @@ impl System {
     /// A second private stack, to compare with this one.
     pub fn beside(&self, flags: &[&str]) -> Self {
         Self::new(with_status(Stack::start(flags, &[])), true, Box::new(()))
+    }
+
+    async fn take_turn(may_harm: bool, turn: Box<dyn Send + Sync>) -> Self {
+        let system = Self::new(SHARED.clone(), may_harm, turn);
+        let mut may_be_hurt = MAY_BE_HURT.lock().await;
+        if *may_be_hurt {
+            system.recovered().await;
+        }
+        *may_be_hurt = may_harm;
+        system
     }
 
     fn new((stack, about): (Arc<Stack>, Value), may_harm: bool, turn: Box<dyn Send + Sync>) -> Self {
@@ -88,9 +98,14 @@ impl System {
         ClientConfig::new().set("bootstrap.servers", text(&self.about["kafka"])).clone()
     }
 
+    /// What `pymusic status --json` says now.
+    pub fn status(&self) -> Value {
+        self.stack.status()
+    }
+
     /// What all the replicas of these services hold in memory now.
     pub fn resident_megabytes(&self, services: &[&str]) -> usize {
-        let status = self.stack.status();
+        let status = self.status();
         let ids = services.iter().flat_map(|name| status["processes"][name].as_array().expect("a service"));
         let ids = ids.map(Value::to_string).collect::<Vec<_>>().join(",");
         let sizes = succeeded(Command::new("ps").args(["-o", "rss=", "-p", &ids]).output().expect("ps runs"));
@@ -157,14 +172,15 @@ impl System {
     /// Waits until every replica answers, and no breaker is open.
     pub async fn recovered(&self) {
         let admin = self.admin().await;
-        let status = || async { admin.get("/admin/status").await.expect(200)["services"].clone() };
+        let status = || async { admin.get("/admin/status").await.json()["services"].take() };
         let is_well = |replica: &Value| {
             replica["breakers"]
                 .as_object()
                 .is_some_and(|breakers| breakers.values().all(|state| state != "open"))
         };
-        let all =
-            |list: &Value, holds: &dyn Fn(&Value) -> bool| list.as_array().into_iter().flatten().all(holds);
+        let all = |list: &Value, holds: &dyn Fn(&Value) -> bool| {
+            list.as_array().is_some_and(|list| list.iter().all(holds))
+        };
         eventually(status, |services| all(services, &|service| all(&service["replicas"], &is_well))).await;
     }
 

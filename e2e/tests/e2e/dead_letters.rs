@@ -12,7 +12,7 @@ use uuid::Uuid;
 
 const LETTERS: &str = "/admin/dead-letters";
 
-/// Waits until the console reaches every service again, in case the test before has killed one.
+/// No event of an earlier test is still on its way.
 async fn alone() -> System {
     let system = System::exclusive().await;
     system.settled().await;

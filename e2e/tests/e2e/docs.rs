@@ -3,9 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-fn root() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("..")
-}
+use crate::root;
 
 /// The project's files whose names end like this.
 fn files(folder: &Path, ending: &str) -> Vec<PathBuf> {
@@ -30,7 +28,7 @@ fn has_heading(page: &Path, anchor: &str) -> bool {
 #[test]
 fn every_link_leads_to_a_file_and_a_heading_that_exist() {
     let mut broken = Vec::new();
-    for page in files(&root(), ".md") {
+    for page in files(root(), ".md") {
         let text = fs::read_to_string(&page).unwrap();
         let links = text.split("](").skip(1).filter_map(|rest| rest.split(')').next());
         for link in links.filter(|link| !link.contains("://")) {
@@ -46,9 +44,9 @@ fn every_link_leads_to_a_file_and_a_heading_that_exist() {
 
 #[test]
 fn every_file_and_test_that_is_named_exists() {
-    let code: String = files(&root(), ".rs").iter().map(|file| fs::read_to_string(file).unwrap()).collect();
+    let code: String = files(root(), ".rs").iter().map(|file| fs::read_to_string(file).unwrap()).collect();
     let mut missing = Vec::new();
-    for page in files(&root(), ".md") {
+    for page in files(root(), ".md") {
         let text = fs::read_to_string(&page).unwrap();
         for name in text.lines().flat_map(|line| line.split('`').skip(1).step_by(2)) {
             let is_test = name.matches('_').count() >= 4
@@ -63,6 +61,20 @@ fn every_file_and_test_that_is_named_exists() {
     assert!(missing.is_empty(), "{missing:#?}");
 }
 
+#[test]
+fn the_lines_that_the_guide_to_adding_a_service_points_at_exist() {
+    let guide = fs::read_to_string(root().join("docs/add-a-service.md")).unwrap();
+    let parts: Vec<_> = guide.split("```diff\n").collect();
+    assert!(parts.len() > 1);
+    for (before, edit) in parts.iter().zip(&parts[1..]) {
+        let path = before.rsplit("**").nth(1).unwrap();
+        let text = fs::read_to_string(root().join(path)).unwrap();
+        for kept in edit.lines().take_while(|line| *line != "```").filter_map(|line| line.strip_prefix(' ')) {
+            assert!(text.lines().any(|line| line == kept), "{path} has no line `{kept}`");
+        }
+    }
+}
+
 #[tokio::test]
 async fn the_walk_through_in_the_readme_works_as_written() {
     let system = e2e::System::exclusive().await;
@@ -70,8 +82,6 @@ async fn the_walk_through_in_the_readme_works_as_written() {
     let blocks = readme.split("```sh\n").skip(1).filter_map(|rest| rest.split("```").next());
     let script = blocks.collect::<String>().replace("http://127.0.0.1:8080", system.gateway());
 
-    // The walk-through does not retry, so it needs breakers that no earlier test has left open.
-    system.recovered().await;
     let run = tokio::process::Command::new("sh").args(["-e", "-c", &script]).kill_on_drop(true).output();
     let output = tokio::time::timeout(std::time::Duration::from_secs(120), run).await.unwrap().unwrap();
     let printed = String::from_utf8_lossy(&output.stdout);

@@ -111,6 +111,19 @@ mod crashes {
     }
 
     #[tokio::test]
+    async fn a_gateway_that_starts_without_the_first_monolith_gets_its_keys_from_the_second() {
+        let system = System::exclusive().await;
+        let ada = system.sign_up("Ada").await;
+        system.kill("monolith.1").await;
+        system.kill("gateway").await;
+
+        system.start("gateway").await;
+
+        let wallet = || system.anonymous().with_token(&ada.token).get("/payments-svc/wallet").into_future();
+        eventually(wallet, |reply| reply.status == 200).await;
+    }
+
+    #[tokio::test]
     async fn requests_that_pile_up_on_frozen_podcasts_shut_no_other_route() {
         let system = System::exclusive().await;
         let ada = system.sign_up("Ada").await;

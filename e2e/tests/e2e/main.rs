@@ -29,3 +29,8 @@ mod strangler;
 mod subscriptions;
 mod tour;
 mod tracing;
+
+/// The checkout.
+fn root() -> &'static std::path::Path {
+    std::path::Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}

@@ -2,7 +2,7 @@
 
 /// These would disturb any test that ran beside them.
 mod crashes {
-    use std::cell::RefCell;
+    use std::cell::{Cell, RefCell};
     use std::time::Duration;
 
     use e2e::{Client, Reply, System, eventually};
@@ -37,12 +37,15 @@ mod crashes {
         let before = system.resident_megabytes(&["gateway", "notifications"]);
 
         let write = || ada.put("/notifications-svc/settings").json(json!({ "email": false })).once();
+        let is_shedding = Cell::new(false);
         let flood = join_all((0..3 * PER_SECOND).map(async |turn| {
             sleep(Duration::from_secs(1) * turn / PER_SECOND).await;
-            write().await
+            let reply = write().await;
+            is_shedding.set(is_shedding.get() || reply.status == 503);
+            reply
         }));
         let another_service = async {
-            sleep(Duration::from_secs(2)).await;
+            eventually(|| async { is_shedding.get() }, |is_shedding| *is_shedding).await;
             ada.get("/payments-svc/wallet").once().await
         };
         let (replies, wallet) = tokio::join!(flood, another_service);

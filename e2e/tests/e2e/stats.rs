@@ -82,6 +82,33 @@ mod crashes {
 
     const REBUILD: &str = "/admin/stats/rebuild";
 
+    #[tokio::test]
+    async fn a_rebuild_with_dead_letters_goes_live_only_after_their_replay() {
+        let system = System::private(&[], &[]).await;
+        let (career, admin, db) =
+            (Career::begin(&system).await, system.admin().await, system.database("musician"));
+        let right = career.reaches(3).await;
+        let run = async |sql: &'static str| sqlx::query(sql).execute(&db).await.unwrap().rows_affected();
+        let progress = || async { admin.get(REBUILD).await.json() };
+
+        run("alter table stats_by_track add constraint a_bug check (generation = 1)").await;
+        let refusal = system.try_pymusic(&["stats", "rebuild"]).await;
+        assert!(String::from_utf8_lossy(&refusal.stderr).contains("its dead letters"), "{refusal:?}");
+        eventually(progress, |rebuild| rebuild["dead_letters"] == 3).await;
+
+        // Generations are tended in order, so once this one is cleared, the swap has been considered.
+        run("insert into stats_generations overriding system value values (99, 'marker', null, 'epoch')")
+            .await;
+        eventually(|| run("select from stats_generations where number = 99"), |rows| *rows == 0).await;
+        assert_eq!(progress().await, json!({ "live": 1, "filling": 2, "dead_letters": 3 }));
+        assert_eq!(career.stats().await, right);
+
+        run("alter table stats_by_track drop constraint a_bug").await;
+        system.pymusic(&["dead-letters", "replay", "--all"]).await;
+        eventually(progress, |rebuild| rebuild["live"] == 2).await;
+        assert_eq!(career.stats().await, right);
+    }
+
     /// It has a stack of its own, because it ends by deleting events.
     #[tokio::test]
     async fn a_rebuild_gives_the_same_figures_survives_a_crash_and_is_refused_once_events_are_gone() {
@@ -98,7 +125,8 @@ mod crashes {
         let mut lock = db.begin().await.unwrap();
         sqlx::query("lock table stats_by_track in exclusive mode").execute(&mut *lock).await.unwrap();
         for _ in 0..2 {
-            assert_eq!(admin.post(REBUILD, json!({})).await.expect(202), json!({ "live": 2, "filling": 3 }));
+            let rebuild = admin.post(REBUILD, json!({})).await.expect(202);
+            assert_eq!(rebuild, json!({ "live": 2, "filling": 3, "dead_letters": 0 }));
         }
         let count = async |sql: &'static str| sqlx::query_scalar::<_, i64>(sql).fetch_one(&db).await.unwrap();
         eventually(|| count("select count(*) from stats_by_day where generation = 3"), |days| *days > 0)
@@ -110,7 +138,7 @@ mod crashes {
         system.start("musician").await;
 
         let progress = || async { admin.get(REBUILD).await.json() };
-        eventually(progress, |rebuild| *rebuild == json!({ "live": 3, "filling": null })).await;
+        eventually(progress, |rebuild| rebuild["live"] == 3 && rebuild["filling"].is_null()).await;
         assert_eq!(career.stats().await["plays"], 4);
         career.fan.play(Uuid::new_v4(), &career.other).await;
         let right = career.reaches(5).await;

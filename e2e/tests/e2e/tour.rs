@@ -1,7 +1,5 @@
 //! `pymusic tour` passes, and leaves the stack as it found it.
 
-use std::path::Path;
-
 use e2e::System;
 use serde_json::{Value, json};
 
@@ -14,7 +12,7 @@ async fn state(system: &System) -> Value {
         status["services"].as_array().unwrap().iter().flat_map(|own| own["replicas"].as_array().unwrap());
     let faults: Vec<_> = replicas.filter_map(|replica| replica["faults"].as_object()).flatten().collect();
     let is_on = |value: &Value| ![json!(null), json!(false), json!(0)].contains(value);
-    let about: Value = serde_json::from_str(&system.pymusic(&["status", "--json"]).await).unwrap();
+    let about = system.status();
     let running = about["processes"].as_object().unwrap().values().flat_map(|ids| ids.as_array().unwrap());
     let slices = admin.list("/admin/strangler").await;
     json!({
@@ -39,7 +37,7 @@ async fn the_whole_tour_passes_with_switches_alone_and_names_files_that_exist() 
     let sources: Vec<_> = tour.lines().filter_map(|line| line.strip_prefix("Source: ")).collect();
     assert_eq!(sources.len(), 7);
     for file in sources.iter().flat_map(|files| files.split(", ")) {
-        assert!(Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(file).is_file(), "{file} has moved");
+        assert!(crate::root().join(file).is_file(), "{file} has moved");
     }
 }
 

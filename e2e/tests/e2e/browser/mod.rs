@@ -17,7 +17,7 @@ fn with_markup(name: &str) -> String {
 #[tokio::test]
 async fn a_call_works_from_the_api_docs_with_no_outside_request() {
     let system = System::shared().await;
-    // The document needs every service, and the test before may have killed one.
+    // The document needs every service, and the page does not ask twice.
     system.anonymous().get("/openapi.json").await.expect(200);
     let browser = Browser::open(system.gateway(), "/docs").await;
 

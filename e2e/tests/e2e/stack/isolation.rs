@@ -7,6 +7,8 @@ use e2e::System;
 use sqlx::postgres::PgConnectOptions;
 use sqlx::{Connection, PgConnection};
 
+use crate::root;
+
 const PATTERNS: [&str; 8] =
     ["events", "outbox", "inbox", "saga", "breaker", "proxy", "idempotency", "handover"];
 const INSUFFICIENT_PRIVILEGE: &str = "42501";
@@ -79,8 +81,4 @@ fn own_dependencies(folder: &Path) -> Vec<String> {
 
 fn entries(folder: impl AsRef<Path>) -> Vec<PathBuf> {
     fs::read_dir(root().join(folder)).unwrap().map(|entry| entry.unwrap().path()).collect()
-}
-
-fn root() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }

@@ -49,6 +49,14 @@ fn a_missing_java_is_named() {
 }
 
 #[test]
+fn only_the_gateway_takes_a_settings_file_and_it_needs_one() {
+    for arguments in [&["serve", "gateway"][..], &["serve", "podcasts", "--config", "podcasts.toml"]] {
+        let said = refusal(Command::new(binary()).args(arguments).output().unwrap());
+        assert!(said.contains("gateway") && said.contains("--config"), "{said}");
+    }
+}
+
+#[test]
 fn a_variable_that_stands_for_a_flag_is_checked_like_the_flag() {
     let scratch = Scratch::new();
 

@@ -9,10 +9,6 @@ use serde_json::{Value, json};
 
 use super::Audience;
 
-async fn status(system: &System) -> Value {
-    serde_json::from_str(&system.pymusic(&["status", "--json"]).await).unwrap()
-}
-
 async fn up_again(system: &System) {
     let port = system.gateway().rsplit(':').next().unwrap();
     system.pymusic(&["up", "--detach", "--base-port", port]).await;
@@ -34,11 +30,11 @@ async fn survivors(system: &System) -> usize {
 async fn a_crashed_replica_comes_back_and_a_killed_one_stays_down() {
     let system = System::exclusive().await;
     system.kill("podcasts.2").await;
-    let crashing = status(&system).await["processes"]["podcasts"][0].clone();
+    let crashing = system.status()["processes"]["podcasts"][0].clone();
 
     kill_hard(&crashing.to_string());
 
-    let podcasts = || async { status(&system).await["processes"]["podcasts"].as_array().unwrap().clone() };
+    let podcasts = || async { system.status()["processes"]["podcasts"].as_array().unwrap().clone() };
     let running = eventually(podcasts, |ids| !ids.is_empty() && ids[0] != crashing).await;
     assert_eq!(running.len(), 1);
     let shows = || system.anonymous().get("/podcasts-svc/shows").into_future();
@@ -63,7 +59,7 @@ async fn everything_survives_down_and_up() {
     assert_eq!(survivors(&system).await, 0);
     up_again(&system).await;
 
-    assert_eq!(status(&system).await["admin"], system.about["admin"]);
+    assert_eq!(system.status()["admin"], system.about["admin"]);
     assert_eq!(user.balance().await, 5000);
     user.get(&format!("/playlists/{playlist}")).await.expect(200);
     user.post("/auth/login", json!({ "email": user.email, "password": User::PASSWORD })).await.expect(200);
