@@ -1,21 +1,15 @@
 //! The heart of the pattern: events are claimed and handled in one transaction.
 
 use std::collections::HashSet;
-use std::panic::AssertUnwindSafe;
-use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
-use futures::FutureExt;
+use anyhow::{Context, Result};
 use metrics::counter;
-use tokio::time::timeout;
+use sqlx::Row;
 
-use crate::failure::{Failure, Fault, Suspect};
-use crate::handler::Route;
-use crate::record::{Head, Partition, Record};
+use crate::failure::{Failure, Fault, Suspect, guarded};
+use crate::record::{Head, Partition, Record, column};
+use crate::route::Route;
 use crate::{Inbox, Tx, park, table};
-
-/// Far more than a batch needs. It frees a partition from a call or a connection that hangs.
-const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Where records come from, which decides how they are claimed.
 #[derive(Clone, Copy, PartialEq)]
@@ -36,7 +30,9 @@ impl<S: Send + Sync + 'static> Inbox<S> {
         let mut outage = false;
         let mut batches = vec![records];
         while let Some(batch @ [_, ..]) = batches.pop() {
-            let Err(error) = guarded(self.attempt(partition, batch, origin)).await else { continue };
+            let mut in_handler = false;
+            let attempt = self.attempt(partition, batch, origin, &mut in_handler);
+            let Err(error) = guarded(attempt).await else { continue };
             let Suspect { event_id, error } =
                 error.downcast().unwrap_or_else(|error| Suspect { event_id: None, error });
             let [record] = batch else {
@@ -47,7 +43,7 @@ impl<S: Send + Sync + 'static> Inbox<S> {
                 batches.extend(parts.into_iter().filter(|part| !part.is_empty()));
                 continue;
             };
-            let failure = Failure::new(&error, self.is_outage);
+            let failure = Failure::new(&error, in_handler, self.is_outage);
             guarded(self.park(partition, record, &failure, origin)).await?;
             outage |= failure.fault == Fault::Outage;
             if origin == Origin::Parked {
@@ -58,7 +54,14 @@ impl<S: Send + Sync + 'static> Inbox<S> {
         Ok(outage)
     }
 
-    async fn attempt(&self, partition: &Partition, records: &[Record], origin: Origin) -> Result<()> {
+    /// `in_handler` says whose turn it was if this fails, even if it is cut off and so returns no error.
+    async fn attempt(
+        &self,
+        partition: &Partition,
+        records: &[Record],
+        origin: Origin,
+        in_handler: &mut bool,
+    ) -> Result<()> {
         for record in records {
             let suspect = |error| Suspect { event_id: Some(record.event_id.clone()), error };
             (self.check)(&record.payload).map_err(suspect)?;
@@ -75,6 +78,7 @@ impl<S: Send + Sync + 'static> Inbox<S> {
             Origin::Kafka => self.claim_new(&mut tx, partition, records).await?,
             Origin::Parked => self.claim_parked(&mut tx, partition, records).await?,
         };
+        *in_handler = true;
         let mut start = 0;
         for (length, apply) in steps {
             apply(&mut tx, &self.state, &claimed[start..start + length]).await?;
@@ -82,6 +86,7 @@ impl<S: Send + Sync + 'static> Inbox<S> {
         }
         // If a handler swallowed a failed statement, a commit would roll back and still report success.
         sqlx::query("select").execute(&mut *tx).await?;
+        *in_handler = false;
         tx.commit().await?;
 
         let handled = claimed.iter().filter(|claimed| **claimed).count() as u64;
@@ -104,7 +109,7 @@ impl<S: Send + Sync + 'static> Inbox<S> {
 
     /// Claims the events that were never seen and whose key is free.
     async fn claim_new(&self, tx: &mut Tx, partition: &Partition, records: &[Record]) -> Result<Vec<bool>> {
-        let inserted: Vec<(String, String)> = sqlx::query_as(
+        let inserted = sqlx::query(
             "insert into inbox (consumer, source, event_id)
              select $1, source, event_id
              from unnest($4::text[], $5::text[], $6::text[]) as new (source, event_id, key)
@@ -121,14 +126,15 @@ impl<S: Send + Sync + 'static> Inbox<S> {
         .bind(column(records, |record| record.key.as_deref()))
         .fetch_all(&mut **tx)
         .await?;
-
-        // Each is taken out as it is found, so of two copies in one batch only the first counts.
-        let mut inserted: HashSet<_> = inserted.iter().map(|(source, id)| (source, id)).collect();
-        let claimed = column(records, |record| inserted.remove(&(&record.source, &record.event_id)));
-        if claimed.contains(&false) {
-            park::join_lines(tx, &self.name, partition, records).await?;
+        if inserted.len() == records.len() {
+            return Ok(vec![true; records.len()]);
         }
-        Ok(claimed)
+
+        park::join_lines(tx, &self.name, partition, records).await?;
+        // Each is taken out as it is found, so of two copies in one batch only the first counts.
+        let mut inserted: HashSet<(&str, &str)> =
+            inserted.iter().map(|row| (row.get(0), row.get(1))).collect();
+        Ok(column(records, |record| inserted.remove(&(record.source.as_str(), record.event_id.as_str()))))
     }
 
     /// Claims a parked event and those in line behind it, unless another replica was quicker.
@@ -158,18 +164,4 @@ impl<S: Send + Sync + 'static> Inbox<S> {
         }
         Ok(vec![claimed; records.len()])
     }
-}
-
-/// One field of every record, to be bound as an array.
-pub(crate) fn column<'a, T>(records: &'a [Record], field: impl FnMut(&'a Record) -> T) -> Vec<T> {
-    records.iter().map(field).collect()
-}
-
-/// Turns a hang or a panic into an error, so that one event cannot stop the consumer.
-pub(crate) async fn guarded<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    let outcome = timeout(ATTEMPT_TIMEOUT, AssertUnwindSafe(work).catch_unwind()).await;
-    outcome.with_context(|| format!("no end after {ATTEMPT_TIMEOUT:?}"))?.unwrap_or_else(|panic| {
-        let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
-        Err(anyhow!("the handler panicked: {}", message.unwrap_or("no message")))
-    })
 }

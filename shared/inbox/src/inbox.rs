@@ -10,7 +10,7 @@ use sqlx::PgPool;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-use crate::handler::{self, Route};
+use crate::route::{self, Route};
 use crate::{BatchHandler, Fetch, FetchedHandler, Handler, Lag, table};
 
 /// Five tries in 15 s. Outages use up none, so what fails for this long is a bug or bad data.
@@ -70,12 +70,12 @@ impl<S: Send + Sync + 'static> Inbox<S> {
     /// # Panics
     /// If the type has a handler already. The same goes for `on_batch` and `on_fetched`.
     pub fn on<E: Event>(self, handler: impl for<'a> Handler<'a, S, E>) -> Self {
-        self.route::<E>(handler::one_by_one(handler))
+        self.route::<E>(route::one_by_one(handler))
     }
 
     /// Handles events of one type in sets, oldest first, with the repeats taken out.
     pub fn on_batch<E: Event>(self, handler: impl for<'a> BatchHandler<'a, S, E>) -> Self {
-        self.route::<E>(handler::in_sets(handler))
+        self.route::<E>(route::in_sets(handler))
     }
 
     /// Runs `fetch` before the transaction opens, so that no lock waits for another service, and passes
@@ -85,7 +85,7 @@ impl<S: Send + Sync + 'static> Inbox<S> {
         fetch: impl for<'a> Fetch<'a, S, E, T>,
         handler: impl for<'a> FetchedHandler<'a, S, E, T>,
     ) -> Self {
-        self.route::<E>(handler::after_fetching(fetch, handler))
+        self.route::<E>(route::after_fetching(fetch, handler))
     }
 
     /// Says that order does not matter here, so an event that fails holds back no other.

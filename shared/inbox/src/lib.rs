@@ -12,6 +12,7 @@ mod lag;
 mod park;
 mod record;
 mod retry;
+mod route;
 mod table;
 
 pub use failure::is_database_outage;

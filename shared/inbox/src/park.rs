@@ -10,15 +10,15 @@ use metrics::counter;
 use tracing::{error, warn};
 use uuid::Uuid;
 
-use crate::attempt::{Origin, column};
+use crate::attempt::Origin;
 use crate::failure::{Failure, Fault};
-use crate::record::{Partition, Record};
+use crate::record::{Partition, Record, column};
 use crate::{Inbox, Tx, table};
 
 /// How soon work is tried again during an outage: quick to recover, and light on what is down.
 pub(crate) const OUTAGE_PAUSE: Duration = Duration::from_secs(1);
 
-/// A try holds its partition's lock. An event that always times out must leave time to the other keys there.
+/// A try holds its partition's lock. An event that keeps timing out must leave time to the other keys there.
 const TIMEOUT_PAUSE: Duration = Duration::from_secs(30);
 
 impl<S> Inbox<S> {
@@ -43,9 +43,10 @@ impl<S> Inbox<S> {
         let (tries, delay) = match failure.fault {
             Fault::Record => (tries + 1, None),
             Fault::Handler => (tries + 1, self.retry_delays.get(tries as usize).copied()),
-            Fault::Outage if failure.timed_out && origin == Origin::Parked => (tries, Some(TIMEOUT_PAUSE)),
             Fault::Outage => (tries, Some(OUTAGE_PAUSE)),
         };
+        let rests = failure.timed_out && origin == Origin::Parked;
+        let delay = delay.map(|delay| if rests { delay.max(TIMEOUT_PAUSE) } else { delay });
         let state = if delay.is_some() { "parked" } else { "dead" };
         sqlx::query(
             "update inbox

@@ -71,6 +71,11 @@ impl Head {
     }
 }
 
+/// One field of every record, to be bound as an array.
+pub(crate) fn column<'a, T>(records: &'a [Record], field: impl FnMut(&'a Record) -> T) -> Vec<T> {
+    records.iter().map(field).collect()
+}
+
 /// Cuts `value` to a length, and replaces NUL, which PostgreSQL refuses in text.
 pub(crate) fn text(value: &str, max_bytes: usize) -> String {
     value[..value.floor_char_boundary(max_bytes)].replace('\0', "?")

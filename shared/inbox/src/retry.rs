@@ -12,7 +12,8 @@ use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
 use crate::Inbox;
-use crate::attempt::{Origin, guarded};
+use crate::attempt::Origin;
+use crate::failure::guarded;
 use crate::record::{Head, Partition, Record};
 
 /// How soon a replay, or an event that another replica parked, is noticed.

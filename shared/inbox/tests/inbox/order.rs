@@ -85,15 +85,20 @@ async fn many_events_that_wait_out_an_outage_delay_no_retry_on_another_partition
 }
 
 #[tokio::test]
-async fn an_event_that_keeps_timing_out_uses_up_no_tries_and_leaves_its_partition_time_for_other_keys() {
+async fn a_handler_that_keeps_timing_out_leaves_time_for_other_keys_and_ends_in_a_dead_letter() {
     let world = world!("slow", partitions: 1);
+    let db = &world.db.pool;
     world.script.set("a1", Trouble::TimesOut);
-    world.publish(&["a1", "b1"]).await;
+    world.script.set("c1", Trouble::IdlesTooLong);
+    world.publish(&["a1", "b1", "c1"]).await;
     let _replica = Replica::start(world.inbox());
     world.effects_become(&["b1"]).await;
 
-    let resting = "select tries from inbox where event_id = 'a1' and retry_at - changed_at >= '30 seconds'";
-    let tries =
-        || async { sqlx::query_scalar::<_, i32>(resting).fetch_optional(&world.db.pool).await.unwrap() };
-    assert_eq!(eventually(tries, Option::is_some).await, Some(0));
+    let resting = "select tries from inbox where retry_at - changed_at >= '30 seconds'";
+    let tries = || async { sqlx::query_scalar::<_, i32>(resting).fetch_all(db).await.unwrap() };
+    eventually(tries, |tries| *tries == [2, 2]).await;
+
+    sqlx::query("update inbox set retry_at = now() where state = 'parked'").execute(db).await.unwrap();
+    let letters = world.dead_letters(2).await;
+    assert_eq!([letters[0].tries, letters[1].tries], [3, 3]);
 }

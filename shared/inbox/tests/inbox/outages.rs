@@ -109,6 +109,23 @@ async fn a_long_outage_of_the_database_makes_no_dead_letters() {
 }
 
 #[tokio::test]
+async fn a_timeout_before_the_handler_uses_up_no_try() {
+    let world = world!("slow-claim", partitions: 1);
+    // Only the claim of a new event inserts a row that is done, so parking and the retry go through.
+    let time_out_claims = sqlx::raw_sql(
+        "create function time_out() returns trigger language plpgsql as $$ begin raise query_canceled; end $$;
+         create trigger slow before insert on inbox for each row when (new.state = 'done') execute function time_out()",
+    );
+    time_out_claims.execute(&world.db.pool).await.unwrap();
+    world.publish(&["a1"]).await;
+
+    let _replica = Replica::start(world.inbox().retry_after(&[]));
+    world.effects_become(&["a1"]).await;
+    let tries = sqlx::query_scalar::<_, i32>("select tries from inbox").fetch_one(&world.db.pool);
+    assert_eq!(tries.await.unwrap(), 0);
+}
+
+#[tokio::test]
 async fn a_consumer_finds_a_late_topic_and_outlives_its_broker() {
     let world = world!("late", partitions: 0, on: Kafka::private().await);
     world.kafka.kill().await;

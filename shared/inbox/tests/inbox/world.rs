@@ -68,6 +68,8 @@ pub enum Trouble {
     Panics,
     Hangs,
     TimesOut,
+    /// The error of a transaction that stood idle, without the wait.
+    IdlesTooLong,
     MeetsOutage,
     SwallowsAnError,
 }
@@ -120,6 +122,9 @@ pub async fn handle<T>(tx: &mut Tx, script: &Script, event: Envelope<Step<T>>) -
         (Some(Trouble::TimesOut), _) => {
             sqlx::query("set local statement_timeout = 50").execute(&mut **tx).await?;
             sqlx::query("select pg_sleep(60)").execute(&mut **tx).await?;
+        }
+        (Some(Trouble::IdlesTooLong), _) => {
+            sqlx::query("do $$ begin raise sqlstate '25P03'; end $$").execute(&mut **tx).await?;
         }
         (Some(Trouble::MeetsOutage), _) => bail!(Outage),
         (Some(Trouble::SwallowsAnError), _) => drop(sqlx::query("select 1 / 0").execute(&mut **tx).await),

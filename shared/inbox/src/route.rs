@@ -1,0 +1,107 @@
+//! Turns each shape of a handler into the one shape that the inbox runs.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use events::{Cause, Envelope, Event};
+use futures::future::BoxFuture;
+use futures::{StreamExt, TryStreamExt, stream};
+
+use crate::failure::{Suspect, Undecodable};
+use crate::record::Record;
+use crate::{BatchHandler, Fetch, FetchedHandler, Handler, Tx};
+
+/// Enough to hide a call's latency, and too few to flood the service that is called.
+const FETCHES_AT_ONCE: usize = 4;
+
+/// The half that runs before the transaction: it decodes records of one type, and fetches for them.
+pub(crate) type Route<S> =
+    Box<dyn for<'a> Fn(&'a S, &'a [Record]) -> BoxFuture<'a, Result<Apply<S>>> + Send + Sync>;
+
+/// The half that runs in the transaction. It is told, for each record, whether that one was claimed.
+pub(crate) type Apply<S> =
+    Box<dyn for<'a> FnOnce(&'a mut Tx, &'a S, &'a [bool]) -> BoxFuture<'a, Result<()>> + Send>;
+
+pub(crate) fn one_by_one<S: Sync + 'static, E: Event>(handler: impl for<'a> Handler<'a, S, E>) -> Route<S> {
+    after_decoding::<S, E, _>(handler, |handler, tx, state, events| {
+        Box::pin(async move {
+            for event in events {
+                for_event::<E, _>(event.cause(), handler.call(tx, state, event)).await?;
+            }
+            Ok(())
+        })
+    })
+}
+
+pub(crate) fn in_sets<S: Sync + 'static, E: Event>(handler: impl for<'a> BatchHandler<'a, S, E>) -> Route<S> {
+    after_decoding::<S, E, _>(handler, |handler, tx, state, events| {
+        Box::pin(async move {
+            let cause = match events.as_slice() {
+                [] => return Ok(()),
+                [event] => event.cause(),
+                _ => Cause::default(),
+            };
+            cause.scope(E::TYPE, handler.call(tx, state, &events)).await
+        })
+    })
+}
+
+/// Gives the events that were claimed to a handler.
+type Give<S, E, H> = for<'a> fn(Arc<H>, &'a mut Tx, &'a S, Vec<Envelope<E>>) -> BoxFuture<'a, Result<()>>;
+
+fn after_decoding<S: Sync + 'static, E: Event, H: Send + Sync + 'static>(
+    handler: H,
+    give: Give<S, E, H>,
+) -> Route<S> {
+    let handler = Arc::new(handler);
+    Box::new(move |_, records| {
+        let handler = handler.clone();
+        Box::pin(async move {
+            let events = decode::<E>(records)?;
+            let apply: Apply<S> =
+                Box::new(move |tx, state, claimed| give(handler, tx, state, only(claimed, events)));
+            Ok(apply)
+        })
+    })
+}
+
+pub(crate) fn after_fetching<S: Sync + 'static, E: Event, T: Send + 'static>(
+    fetch: impl for<'a> Fetch<'a, S, E, T>,
+    handler: impl for<'a> FetchedHandler<'a, S, E, T>,
+) -> Route<S> {
+    let (fetch, handler) = (Arc::new(fetch), Arc::new(handler));
+    Box::new(move |state, records| {
+        let (fetch, handler) = (fetch.clone(), handler.clone());
+        Box::pin(async move {
+            let events = decode::<E>(records)?;
+            let fetches: Vec<_> = events
+                .iter()
+                .map(|event| for_event::<E, _>(event.cause(), fetch.call(state, event)))
+                .collect();
+            let fetched: Vec<T> = stream::iter(fetches).buffered(FETCHES_AT_ONCE).try_collect().await?;
+            let apply: Apply<S> = Box::new(|tx, state, claimed| {
+                Box::pin(async move {
+                    for (event, fetched) in only(claimed, events.into_iter().zip(fetched)) {
+                        for_event::<E, _>(event.cause(), handler.call(tx, state, event, fetched)).await?;
+                    }
+                    Ok(())
+                })
+            });
+            Ok(apply)
+        })
+    })
+}
+
+/// Runs work for one event in its cause, and names the event if the work fails.
+async fn for_event<E: Event, T>(cause: Cause, work: BoxFuture<'_, Result<T>>) -> Result<T> {
+    let event_id = cause.causation_id.clone();
+    cause.scope(E::TYPE, work).await.map_err(|error| Suspect { event_id, error }.into())
+}
+
+fn decode<E: Event>(records: &[Record]) -> Result<Vec<Envelope<E>>, Undecodable> {
+    records.iter().map(|record| Ok(serde_json::from_slice(&record.payload)?)).collect()
+}
+
+fn only<T>(claimed: &[bool], items: impl IntoIterator<Item = T>) -> Vec<T> {
+    items.into_iter().zip(claimed).filter_map(|(item, claimed)| claimed.then_some(item)).collect()
+}
