@@ -24,4 +24,6 @@ create table stats_by_track (
     track_id   uuid,
     plays      bigint not null,
     primary key (generation, artist_id, track_id)
-) with (fillfactor = 70);
+);
+-- Each batch of plays pays for this, so that the page reads only the tracks that it shows.
+create index stats_top_tracks on stats_by_track (generation, artist_id, plays desc, track_id);

@@ -84,7 +84,7 @@ mod crashes {
 
     #[tokio::test]
     async fn a_rebuild_with_dead_letters_goes_live_only_after_their_replay() {
-        let system = System::private(&[], &[]).await;
+        let system = System::private(&["--no-demo"], &[]).await;
         let (career, admin, db) =
             (Career::begin(&system).await, system.admin().await, system.database("musician"));
         let right = career.reaches(3).await;

@@ -49,13 +49,15 @@ async fn start(State(app): State<App>) -> Result<Json<Rebuild>> {
 }
 
 async fn progress(State(app): State<App>) -> Result<Json<Rebuild>> {
-    let (live, filling) = sqlx::query_as(
-        "select max(number) filter (where live_at is not null), max(number) filter (where live_at is null)
-         from stats_generations where retired_at is null",
+    let (live, filling, dead_letters) = sqlx::query_as(
+        "select max(number) filter (where live_at is not null), max(number) filter (where live_at is null),
+                count(letter.id) filter (where live_at is null)
+         from stats_generations left join inbox_dead_letters as letter using (consumer)
+         where retired_at is null",
     )
     .fetch_one(&app.db)
     .await?;
-    Ok(Json(Rebuild { live, filling }))
+    Ok(Json(Rebuild { live, filling, dead_letters }))
 }
 
 pub async fn tend(app: App) -> anyhow::Result<()> {
@@ -69,9 +71,9 @@ pub async fn tend(app: App) -> anyhow::Result<()> {
     for (number, consumer, retired) in due {
         let generation = Generation { number, consumer };
         if retired {
-            clear(&app.db, &generation).await?
+            clear(&app.db, &generation).await?;
         } else {
-            swap_if_caught_up(&app, &generation).await?
+            swap_if_caught_up(&app, &generation).await?;
         }
     }
     Ok(())
@@ -82,32 +84,40 @@ async fn swap_if_caught_up(app: &App, new: &Generation) -> anyhow::Result<()> {
     let earlier = lag(app, &new.consumer).await?;
     sleep(CAUGHT_UP_WITHIN).await;
     let now = lag(app, &new.consumer).await?;
-    // An event that is parked for a retry has been read too, but is not counted yet.
-    let has_read_all = now.iter().zip(&earlier).all(|(now, earlier)| now.has_caught_up_with(earlier));
-
     if now.iter().any(|lag| lag.trimmed) {
-        error!(
-            generation = new.number,
-            "a rebuild is abandoned, because Kafka deleted old events while it ran"
-        );
-        let abandon = sqlx::query(
-            "update stats_generations set retired_at = now() where number = $1 and live_at is null",
-        );
-        abandon.bind(new.number).execute(&app.db).await?;
-    } else if has_read_all && inbox::backlog(&app.db).await?.parked == 0 {
-        sqlx::query(
-            "with promoted as (
-                 update stats_generations set live_at = now()
-                 where number = $1 and live_at is null and retired_at is null returning number)
-             update stats_generations set retired_at = now()
-             where number < (select number from promoted) and retired_at is null",
-        )
-        .bind(new.number)
-        .execute(&app.db)
-        .await?;
+        abandon(&app.db, new).await?;
+    } else if now.iter().zip(&earlier).all(|(now, earlier)| now.has_caught_up_with(earlier)) {
+        swap(&app.db, new).await?;
+    }
+    Ok(())
+}
+
+/// A parked event or a dead letter has been read but not counted, so one of the new consumer's holds the swap back.
+async fn swap(db: &PgPool, new: &Generation) -> sqlx::Result<()> {
+    let retired = sqlx::query(
+        "with promoted as (
+             update stats_generations set live_at = now()
+             where number = $1 and live_at is null and retired_at is null
+               and not exists (select from inbox_lines where consumer = $2)
+             returning number)
+         update stats_generations set retired_at = now()
+         where number < (select number from promoted) and retired_at is null",
+    )
+    .bind(new.number)
+    .bind(&new.consumer)
+    .execute(db)
+    .await?;
+    if retired.rows_affected() > 0 {
         info!(generation = new.number, "the rebuilt statistics are live");
     }
     Ok(())
+}
+
+async fn abandon(db: &PgPool, new: &Generation) -> sqlx::Result<()> {
+    error!(generation = new.number, "a rebuild is abandoned, because Kafka deleted old events while it ran");
+    let retire =
+        sqlx::query("update stats_generations set retired_at = now() where number = $1 and live_at is null");
+    retire.bind(new.number).execute(db).await.map(drop)
 }
 
 /// The generation's own row goes last, so a clearing that is cut short is begun again.
