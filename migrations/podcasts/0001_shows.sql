@@ -26,3 +26,7 @@ create table episodes (
 );
 create index episodes_of_show on episodes (show_id, coalesce(published_at, 'epoch'), id) where not deleted;
 create index episodes_newest on episodes (published_at) where not deleted;
+
+-- For the sweeps that refund a deleted show's subscribers, and free deleted files.
+create index shows_deleted on shows (id) where deleted;
+create index episodes_deleted on episodes (id) where deleted and audio_url like '/%';

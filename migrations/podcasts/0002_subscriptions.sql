@@ -18,4 +18,3 @@ create index subscriptions_of_listener on subscriptions (listener_id, created_at
 -- For the sweep.
 create index subscriptions_pending on subscriptions (created_at) where status = 'pending';
 create index subscriptions_active on subscriptions (expires_at) where status = 'active';
-create index shows_deleted on shows (id) where deleted;

@@ -18,5 +18,3 @@ create table imported_episodes (
     length       bigint not null -- 0 where the feed did not say
 );
 create index imported_episodes_of_show on imported_episodes (show_id);
-
-create index episodes_deleted on episodes (id) where deleted and audio_url like '/%';

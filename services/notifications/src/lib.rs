@@ -41,7 +41,7 @@ pub async fn run() -> anyhow::Result<()> {
     let currency = runtime::settings::optional::<String>("PYMUSIC_CURRENCY")?;
     let app = App {
         musician: service.client("musician", MUSICIAN_TIMEOUT)?,
-        currency: currency.map_or("RUB".into(), |code| code.to_uppercase().into()),
+        currency: currency.as_deref().unwrap_or(contracts::DEFAULT_CURRENCY).to_uppercase().into(),
         streams: Arc::new(Streams::new(service.stopping())),
         fan_out_worker: Worker::default(),
         mail_worker: Worker::default(),

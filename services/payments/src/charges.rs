@@ -31,7 +31,7 @@ pub async fn take(
         "insert into charges (reference, status, purpose, payer_id, payee_id, amount)
          values ($1, 'taken', $2, $3, $4, $5) on conflict do nothing",
     );
-    let insert = insert.bind(reference).bind(name_of(purpose)).bind(user_id).bind(payee).bind(amount);
+    let insert = insert.bind(reference).bind(purpose).bind(user_id).bind(payee).bind(amount);
     if insert.execute(&mut **tx).await?.rows_affected() == 0 {
         return Ok(earlier_outcome(tx, reference, charge).await?);
     }
@@ -48,7 +48,7 @@ pub async fn take(
 
 /// Gives a charge back if it was taken, and cancels it if it has not come yet. This is never refused.
 pub async fn refund(tx: &mut Tx, outbox: &Outbox, reference: Uuid) -> Result<(), outbox::Error> {
-    let undone: Option<(String, Uuid, Uuid, i64)> = sqlx::query_as(
+    let undone: Option<(Purpose, Uuid, Uuid, i64)> = sqlx::query_as(
         "with undone as (
              insert into charges (reference, status) values ($1, 'cancelled')
              on conflict (reference) do update set status = 'refunded' where charges.status = 'taken'
@@ -62,7 +62,6 @@ pub async fn refund(tx: &mut Tx, outbox: &Outbox, reference: Uuid) -> Result<(),
 
     if let Some((purpose, user_id, payee, amount)) = undone {
         wallet::record(tx, user_id, Event::Refunded { reference, payee, amount }).await?;
-        let purpose = if purpose == name_of(Purpose::Order) { Purpose::Order } else { Purpose::Subscription };
         outbox.publish(tx, &PaymentRefunded { purpose, reference, user_id, amount }).await?;
     }
     Ok(())
@@ -88,13 +87,6 @@ async fn earlier_outcome(
         "declined" => ChargeOutcome::InsufficientFunds,
         _ => ChargeOutcome::Cancelled,
     }))
-}
-
-fn name_of(purpose: Purpose) -> &'static str {
-    match purpose {
-        Purpose::Order => "order",
-        Purpose::Subscription => "subscription",
-    }
 }
 
 /// The two as commands, for an orchestrator.

@@ -1,4 +1,4 @@
-//! Payments' two moves in the choreographed saga. Podcasts' `subscriptions.rs` tells the whole story.
+//! Payments' two moves in the choreographed saga. Podcasts' `subscriptions/saga.rs` tells the whole story.
 
 use anyhow::{Context, Result};
 use contracts::commands::Charge;

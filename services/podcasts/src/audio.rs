@@ -49,17 +49,14 @@ async fn upload_episode_audio(
     Path(id): Path<Uuid>,
     request: Request,
 ) -> Result<Json<Episode>> {
-    let begin = async || {
-        let mut tx = app.slice.begin().await?;
-        let episode = episodes::find(&mut *tx, id).await?;
-        shows::lock_own(&mut *tx, user, episode.show_id).await?;
-        Ok::<_, Error>(tx)
-    };
     // Asked before the upload, to refuse early, and again after it. No transaction lasts as long as an upload.
-    begin().await?.rollback().await?;
+    let mut tx = app.slice.begin().await?;
+    episodes::lock_own(&mut tx, user, id).await?;
+    tx.rollback().await?;
     let upload = app.media.receive(Kind::Audio, request).await?;
-    let mut tx = begin().await?;
 
+    let mut tx = app.slice.begin().await?;
+    episodes::lock_own(&mut tx, user, id).await?;
     upload.attach(&mut tx, id).await?;
     let episode: Episode =
         sqlx::query_as("update episodes set audio_url = $2, duration_seconds = $3 where id = $1 returning *")

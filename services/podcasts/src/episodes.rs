@@ -4,7 +4,7 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use chrono::{DateTime, Utc};
 use contracts::events::EpisodePublished;
-use runtime::{Created, Description, Error, Json, List, Page, Path, Result, Title, User};
+use runtime::{Created, Description, Error, Json, List, Page, Path, Result, Title, Tx, User};
 use serde::{Deserialize, Serialize};
 use sqlx::{FromRow, PgExecutor};
 use utoipa::ToSchema;
@@ -12,7 +12,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 use uuid::Uuid;
 
-use crate::{App, shows};
+use crate::{App, audio, shows};
 
 pub fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new().routes(routes!(publish_episode, list_episodes)).routes(routes!(
@@ -121,8 +121,7 @@ async fn edit_episode(
     Json(edit): Json<EpisodeEdit>,
 ) -> Result<Json<Episode>> {
     let mut tx = app.slice.begin().await?;
-    let episode = find(&mut *tx, id).await?;
-    shows::lock_own(&mut *tx, user, episode.show_id).await?;
+    lock_own(&mut tx, user, id).await?;
     let episode: Episode = sqlx::query_as(
         "update episodes
          set title = coalesce($2, title), description = coalesce($3, description), premium = coalesce($4, premium)
@@ -142,8 +141,7 @@ async fn edit_episode(
 #[utoipa::path(delete, path = "/episodes/{id}", responses((status = 204)))]
 async fn delete_episode(State(app): State<App>, user: User, Path(id): Path<Uuid>) -> Result<StatusCode> {
     let mut tx = app.slice.begin().await?;
-    let episode = find(&mut *tx, id).await?;
-    shows::lock_own(&mut *tx, user, episode.show_id).await?;
+    lock_own(&mut tx, user, id).await?;
     sqlx::query("update episodes set deleted = true where id = $1").bind(id).execute(&mut *tx).await?;
     tx.commit().await?;
     Ok(StatusCode::NO_CONTENT)
@@ -157,10 +155,16 @@ pub async fn find(db: impl PgExecutor<'_>, id: Uuid) -> Result<Episode> {
     episode.bind(id).fetch_optional(db).await?.ok_or(Error::NotFound("episode"))
 }
 
+/// Checks that the episode is the user's own, and locks its show.
+pub async fn lock_own(tx: &mut Tx, user: User, id: Uuid) -> Result<()> {
+    let episode = find(&mut **tx, id).await?;
+    shows::lock_own(&mut **tx, user, episode.show_id).await.map(drop)
+}
+
 impl Episode {
     /// A premium episode always links to our own guarded route, even if it was imported with a link to elsewhere.
     pub fn with_public_link(mut self, app: &App) -> Self {
-        let guarded = self.premium.then(|| format!("/podcasts-svc/episodes/{}/audio", self.id));
+        let guarded = self.premium.then(|| audio::path(self.id));
         self.audio_url = self.audio_url.map(|link| app.public_url.absolute(&guarded.unwrap_or(link)));
         self
     }

@@ -5,3 +5,6 @@ pub mod events;
 pub mod migration;
 pub mod operations;
 pub mod topics;
+
+/// What amounts are in, unless `PYMUSIC_CURRENCY` says otherwise.
+pub const DEFAULT_CURRENCY: &str = "RUB";

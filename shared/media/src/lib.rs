@@ -4,6 +4,7 @@
 //! owner keeps its old file, and whatever goes wrong removes the new one. [`Media::serve`] plays it back.
 
 mod format;
+mod limited;
 mod melody;
 mod playback;
 mod store;
@@ -20,10 +21,11 @@ use utoipa::ToSchema;
 use uuid::Uuid;
 
 pub use format::{Kind, extension};
+pub use limited::Limited;
 pub use melody::melody;
 pub use playback::serve_bytes;
 pub use store::Store;
-pub use upload::{FileBytes, Limited, Upload};
+pub use upload::{FileBytes, Upload};
 
 /// Each upload holds up to two parts in memory, so this bounds what they take together.
 const MAX_UPLOADS: usize = 32;

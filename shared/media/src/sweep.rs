@@ -40,7 +40,7 @@ impl Media {
     }
 
     /// Records a file before its first byte is written.
-    pub(crate) async fn expect(&self, key: Uuid) -> Result<Cleanup> {
+    pub(crate) async fn record_unowned(&self, key: Uuid) -> Result<Cleanup> {
         sqlx::query("insert into media_files (key, expires_at) values ($1, now() + $2)")
             .bind(key)
             .bind(LONGEST_UPLOAD)

@@ -1,22 +1,18 @@
 //! Streams a request's body into the store, and gives the file to its owner in the caller's transaction.
 
 use anyhow::Context;
-use axum::body::{BodyDataStream, Bytes};
 use axum::extract::Request;
 use axum::http::StatusCode;
-use futures::TryStreamExt;
-use headers::{ContentLength, HeaderMapExt};
 use object_store::{ObjectStoreExt, WriteMultipart};
 use runtime::{Error, Result, Tx};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
 use crate::store::{failure, path};
-use crate::{File, Kind, Media, format, sweep};
+use crate::{File, Kind, Limited, Media, format, sweep};
 
-const MEGABYTE: u64 = 1024 * 1024;
 /// The least that S3 takes. One part fills while the one before it is written.
-const PART_BYTES: usize = 5 * MEGABYTE as usize;
+const PART_BYTES: usize = 5 * 1024 * 1024;
 
 /// The file's bytes, as they are.
 #[derive(ToSchema)]
@@ -40,7 +36,7 @@ impl Media {
         let upload = tokio::spawn(async move {
             let _place = place;
             let key = Uuid::now_v7();
-            let cleanup = media.expect(key).await?;
+            let cleanup = media.record_unowned(key).await?;
             let length = media.write(key, body).await?;
             let file = format::identify(kind, &media.store, key, length).await?;
             Ok(Upload { file, _cleanup: cleanup })
@@ -92,39 +88,6 @@ impl Upload {
         .await?;
         if attached.rows_affected() == 0 {
             return Err(Error::Refused(StatusCode::REQUEST_TIMEOUT, "The upload took too long.".into()));
-        }
-        Ok(())
-    }
-}
-
-/// A request's body, which is refused as soon as it is known to be too large.
-pub struct Limited {
-    chunks: BodyDataStream,
-    megabytes: u64,
-    received: u64,
-}
-
-impl Limited {
-    pub fn new(request: Request, megabytes: u64) -> Result<Self> {
-        let announced = request.headers().typed_get().map_or(0, |ContentLength(length)| length);
-        let body = Self { chunks: request.into_body().into_data_stream(), megabytes, received: 0 };
-        body.check(announced)?;
-        Ok(body)
-    }
-
-    pub async fn next(&mut self) -> Result<Option<Bytes>> {
-        let broken =
-            |_| Error::Refused(StatusCode::BAD_REQUEST, "The upload broke off before its end.".into());
-        let chunk = self.chunks.try_next().await.map_err(broken)?;
-        self.received += chunk.as_ref().map_or(0, Bytes::len) as u64;
-        self.check(self.received)?;
-        Ok(chunk)
-    }
-
-    fn check(&self, length: u64) -> Result<()> {
-        if length > self.megabytes * MEGABYTE {
-            let detail = format!("The file is larger than {} MB.", self.megabytes);
-            return Err(Error::Refused(StatusCode::PAYLOAD_TOO_LARGE, detail));
         }
         Ok(())
     }

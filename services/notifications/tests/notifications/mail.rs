@@ -38,6 +38,7 @@ async fn a_final_refusal_is_recorded_and_a_passing_one_is_retried_without_holdin
     let gone = world.follower(&replica, show).await;
     let busy = world.follower(&replica, show).await;
     let well = world.follower(&replica, show).await;
+    world.count_becomes("select count(*) from users join follows on users.id = user_id", 3).await;
     world.smtp.answer(&gone.address, &[Refuse(550)]);
     world.smtp.answer(&busy.address, &[Refuse(451), Refuse(451)]);
     world.publish(show, "Pilot").await;

@@ -55,16 +55,16 @@ fn harm(before: &Value, now: &Value) -> Option<String> {
     let names = [before, now].into_iter().flat_map(|schema| schema["properties"].as_object().unwrap().keys());
     names.into_iter().find_map(|name| {
         let (old, new) = (&before["properties"][name], &now["properties"][name]);
-        let change = match () {
-            () if new.is_null() => "is gone",
-            () if is_required(now, name) && !is_required(before, name) => {
-                "is required, but old events may lack it"
-            }
-            () if is_required(before, name) && !is_required(now, name) => {
-                "is optional, but old readers need it"
-            }
-            () if !old.is_null() && shape(old) != shape(new) => "has another type or other values",
-            () => return None,
+        let change = if new.is_null() {
+            "is gone"
+        } else if is_required(now, name) && !is_required(before, name) {
+            "is required, but old events may lack it"
+        } else if is_required(before, name) && !is_required(now, name) {
+            "is optional, but old readers need it"
+        } else if !old.is_null() && shape(old) != shape(new) {
+            "has another type or other values"
+        } else {
+            return None;
         };
         Some(format!("`{name}` {change}"))
     })

@@ -1,6 +1,7 @@
 //! Paid subscriptions: their routes, and what a subscription opens. `saga.rs` is how one gets paid for.
 
 pub mod saga;
+mod sweep;
 
 use axum::extract::State;
 use axum::http::StatusCode;

@@ -1,0 +1,105 @@
+//! The saga's moves that no event starts. Time passes in silence, and so does a deletion that the strangler copies in.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use contracts::events::{SubscriptionExpired, SubscriptionFailed};
+use events::Event;
+use sqlx::Postgres;
+use sqlx::postgres::PgArguments;
+use sqlx::query::QueryAs;
+
+use super::Subscription;
+use super::saga::REQUEST_LIFE;
+use crate::App;
+
+/// How soon a deleted show's subscribers are refunded.
+pub const PAUSE: Duration = Duration::from_secs(2);
+/// Subscriptions in one transaction of a sweep, so that a large show holds no locks for long.
+const BATCH: u16 = 500;
+
+pub async fn run(app: App) -> Result<()> {
+    // First, because a term that has been served is owed no refund.
+    expire_served(&app).await?;
+    fail_unanswered(&app).await?;
+    fail_orphaned(&app).await
+}
+
+async fn expire_served(app: &App) -> Result<()> {
+    let batch = || {
+        sqlx::query_as(
+            "update subscriptions set status = 'expired' where id = any (array (
+                 select id from subscriptions where status = 'active' and expires_at <= now()
+                 limit $1 for update skip locked
+             )) returning *",
+        )
+    };
+    end_all(app, batch, |Subscription { id, listener_id, show_id, show_title, .. }| SubscriptionExpired {
+        subscription_id: id,
+        listener_id,
+        show_id,
+        show_title,
+    })
+    .await
+}
+
+async fn fail_unanswered(app: &App) -> Result<()> {
+    let batch = || {
+        sqlx::query_as(
+            "update subscriptions set status = 'failed' where id = any (array (
+                 select id from subscriptions where status = 'pending' and created_at <= now() - $1
+                 limit $2 for update skip locked
+             )) returning *",
+        )
+        .bind(REQUEST_LIFE)
+    };
+    end_all(app, batch, failed).await
+}
+
+async fn fail_orphaned(app: &App) -> Result<()> {
+    let batch = || {
+        sqlx::query_as(
+            "update subscriptions set status = 'failed' where id = any (array (
+                 select subscriptions.id from subscriptions join shows on shows.id = show_id
+                 where deleted and status in ('pending', 'active')
+                 limit $1 for update of subscriptions skip locked
+             )) returning *",
+        )
+    };
+    end_all(app, batch, failed).await
+}
+
+/// Podcasts need not know whether the wallet was charged. Payments does, and refunds only what it took.
+fn failed(Subscription { id, listener_id, show_id, show_title, .. }: Subscription) -> SubscriptionFailed {
+    SubscriptionFailed { subscription_id: id, listener_id, show_id, show_title }
+}
+
+/// Runs `batch`, whose last parameter is its limit, until nothing is left. Each row commits with its event.
+async fn end_all<E: Event>(
+    app: &App,
+    batch: impl Fn() -> QueryAs<'static, Postgres, Subscription, PgArguments>,
+    event: fn(Subscription) -> E,
+) -> Result<()> {
+    loop {
+        let mut tx = app.db.begin().await?;
+        let ended = batch().bind(i64::from(BATCH)).fetch_all(&mut *tx).await?;
+        let events: Vec<E> = ended.into_iter().map(event).collect();
+        app.outbox.publish_all(&mut tx, &events).await?;
+        tx.commit().await?;
+        if events.len() < BATCH.into() {
+            return Ok(());
+        }
+    }
+}
+
+/// Counts the subscriptions that wait for payments or for the sweep.
+pub async fn figures(app: App) -> Result<Vec<(&'static str, f64)>> {
+    let count: i64 = sqlx::query_scalar(
+        "select (select count(*) from subscriptions where status = 'pending')
+              + (select count(*) from subscriptions join shows on shows.id = show_id
+                 where deleted and status = 'active')",
+    )
+    .fetch_one(&app.db)
+    .await?;
+    Ok(vec![("subscriptions_unfinished", count as f64)])
+}
