@@ -11,9 +11,6 @@ use server::problem;
 use crate::lane::Lane;
 use crate::upstreams::{Answer, Response, Way};
 
-/// The gateway fetches this itself, with no token.
-const KEYS: &str = "/.well-known/jwks.json";
-
 pub struct Front {
     pub gateway_token: Token,
     pub monolith: Way,
@@ -23,8 +20,8 @@ pub struct Front {
 impl Front {
     /// The gateway's token and the identity headers go on as they came.
     pub async fn answer(&self, request: Request<Incoming>) -> Response {
-        if !self.gateway_token.is_from_gateway(request.headers()) && request.uri().path() != KEYS {
-            return problem::response(StatusCode::UNAUTHORIZED, "Call this service through the gateway.");
+        if let Err(refusal) = self.gateway_token.admit_gateway(&request) {
+            return problem::response(StatusCode::UNAUTHORIZED, &refusal.to_string());
         }
         self.dispatch(request).await.unwrap_or_else(|error| {
             let mut response = problem::response(error.status(), &error.to_string());

@@ -9,7 +9,7 @@ use contracts::migration::Phase;
 use handover::{Peer, Sides};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::Incoming;
-use runtime::Service;
+use runtime::{MAX_PUBLIC_BODY, Service};
 use server::problem;
 use sqlx::PgPool;
 use tokio::sync::Semaphore;
@@ -21,8 +21,6 @@ use crate::shadow;
 use crate::slices::Slice;
 use crate::upstreams::{Answer, TRIAL, UPLOAD, USUAL, Way};
 
-/// What the services take as JSON. A slice's request is held in memory, so that it can be sent twice.
-const MAX_BODY: usize = 1024 * 1024;
 const BODY_TIMEOUT: Duration = Duration::from_secs(20);
 /// After this, a newer feature goes on with the copy as it is.
 const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(1);
@@ -65,15 +63,15 @@ impl Lane {
     }
 
     pub async fn serve(self: &Arc<Self>, request: Request<Incoming>) -> Answer {
-        let Routing { phase, percent } = self.phases.current().await;
+        let routing = self.phases.current().await;
         let Some(route) = self.slice.route(request.method(), request.uri().path()) else {
-            return self.newer_feature(phase, request).await;
+            return self.newer_feature(routing.phase, request).await;
         };
-        match (phase, request.method().is_safe()) {
+        match (routing.phase, request.method().is_safe()) {
             (Phase::Retired, _) | (Phase::Service, true) => self.service.forward(request).await,
             (Phase::Legacy, true) => self.monolith.forward(request).await,
             // Boxed, so that the reads above do not carry this large future.
-            _ => Box::pin(self.serve_from_memory(Routing { phase, percent }, route, request)).await,
+            _ => Box::pin(self.serve_from_memory(routing, route, request)).await,
         }
     }
 
@@ -84,7 +82,7 @@ impl Lane {
         request: Request<Incoming>,
     ) -> Answer {
         let Some(request) = read_body(request).await? else {
-            let detail = format!("The body must be {MAX_BODY} bytes at most.");
+            let detail = format!("The body must be {MAX_PUBLIC_BODY} bytes at most.");
             return Ok(problem::response(StatusCode::PAYLOAD_TOO_LARGE, &detail));
         };
         if !request.method().is_safe() {
@@ -159,10 +157,10 @@ fn is_signed_in<B>(request: &Request<B>) -> bool {
     request.headers().contains_key("x-user-id")
 }
 
-/// `None` if the body is too large.
+/// A slice's request is held in memory, so that it can be sent twice. `None` if the body is too large.
 async fn read_body(request: Request<Incoming>) -> Result<Option<Request<Bytes>>, proxy::Error> {
     let (head, body) = request.into_parts();
-    match timeout(BODY_TIMEOUT, Limited::new(body, MAX_BODY).collect()).await {
+    match timeout(BODY_TIMEOUT, Limited::new(body, MAX_PUBLIC_BODY).collect()).await {
         Ok(Ok(body)) => Ok(Some(Request::from_parts(head, body.to_bytes()))),
         Ok(Err(error)) if error.is::<LengthLimitError>() => Ok(None),
         Ok(Err(_)) => Err(proxy::Error::BadBody),

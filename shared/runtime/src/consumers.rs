@@ -4,20 +4,20 @@ use std::time::Duration;
 
 use contracts::operations::Flows;
 use inbox::Inbox;
+use rdkafka::ClientConfig;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use crate::CallError;
 use crate::faults::Switches;
-
-/// Ids outlive their events, so that an event which is still on a topic is never handled twice.
-const IDS_OUTLIVE_EVENTS: u32 = 2;
+use crate::retention::{IDS_OUTLIVE_EVENTS, events_leave_before};
 
 /// From [`Service::consumers`](crate::Service::consumers).
 #[derive(Clone)]
 pub struct Consumers {
     pub(crate) flows: watch::Sender<Flows>,
     pub(crate) switches: Switches,
+    pub(crate) kafka: ClientConfig,
     pub(crate) retention: Option<Duration>,
     pub(crate) service_stop: CancellationToken,
 }
@@ -33,20 +33,40 @@ impl Consumers {
             let switches = self.switches.clone();
             inbox = inbox.check_with(move |json| switches.check_event(json));
         }
-        if let Some(retention) = self.retention {
-            inbox = inbox.keep_ids_for(retention * IDS_OUTLIVE_EVENTS);
-        }
         let event_types = inbox.subscriptions().into_iter().map(|handled| handled.event_type.to_owned());
         self.flows.send_modify(|flows| {
             drop(flows.consumers.insert(inbox.name().to_owned(), event_types.collect()))
         });
 
         async move {
-            self.switches.pausable(|faults| faults.pause_consumers, stop, |stop| inbox.run(stop)).await;
+            if let Some(retention) = self.retention {
+                let age = retention * IDS_OUTLIVE_EVENTS;
+                self.run_until_ids_may_go(&inbox, age, stop.child_token()).await;
+                inbox = inbox.keep_ids_for(age);
+            }
+            self.run_unless_paused(&inbox, stop).await;
             // The console goes on showing the lag of a service that is down, but not of a retired consumer.
             if !self.service_stop.is_cancelled() {
                 self.flows.send_modify(|flows| drop(flows.consumers.remove(inbox.name())));
             }
         }
+    }
+
+    /// Keeps every id until Kafka confirms that no event gets as old as `age`, which it may never do.
+    async fn run_until_ids_may_go<A>(&self, inbox: &Inbox<A>, age: Duration, stop: CancellationToken)
+    where
+        A: Send + Sync + 'static,
+    {
+        let topics: Vec<_> = inbox.subscriptions().into_iter().map(|handled| handled.topic).collect();
+        let confirm = async {
+            if stop.run_until_cancelled(events_leave_before(&self.kafka, &topics, age)).await == Some(true) {
+                stop.cancel();
+            }
+        };
+        tokio::join!(self.run_unless_paused(inbox, stop.clone()), confirm);
+    }
+
+    async fn run_unless_paused<A: Send + Sync + 'static>(&self, inbox: &Inbox<A>, stop: CancellationToken) {
+        self.switches.pausable(|faults| faults.pause_consumers, stop, |stop| inbox.run(stop)).await;
     }
 }

@@ -12,13 +12,12 @@ use rdkafka::client::DefaultClientContext;
 use rdkafka::types::RDKafkaErrorCode::TopicAlreadyExists;
 use tracing::info;
 
-use crate::settings;
+use crate::{retention, settings};
 
 const PREFIX: &str = "PYMUSIC_KAFKA_";
 const DEFAULT_PARTITIONS: i32 = 4;
 /// Takes the broker's `default.replication.factor`.
 const BROKERS_DEFAULT: i32 = -1;
-const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// The brokers, and any librdkafka setting: `PYMUSIC_KAFKA_SASL_USERNAME` sets `sasl.username`.
 pub(crate) fn from_env() -> anyhow::Result<ClientConfig> {
@@ -36,26 +35,12 @@ pub(crate) fn from_env() -> anyhow::Result<ClientConfig> {
     Ok(kafka)
 }
 
-/// How long topics keep their events. Without the setting, they keep them for ever.
-pub(crate) fn retention() -> anyhow::Result<Option<Duration>> {
-    // Zero would have Kafka delete events unread, and the inboxes forget each id at once.
-    Ok(settings::optional::<NonZeroU16>("PYMUSIC_RETENTION_DAYS")?.map(|days| DAY * days.get().into()))
-}
-
-/// Kafka deletes a whole segment once its newest event is too old, and by default a segment spans a week.
-/// With a short retention, events would then outlive their ids in the inboxes, and could be handled twice.
-fn topic_settings(retention: Option<Duration>) -> Vec<(&'static str, String)> {
-    let Some(retention) = retention else { return vec![("retention.ms", "-1".to_owned())] };
-    let millis = retention.as_millis();
-    vec![("retention.ms", millis.to_string()), ("segment.ms", (millis / 2).to_string())]
-}
-
 /// Checks the settings now. The future waits for Kafka, so that a service can start and take writes without it.
 pub(crate) fn create_topics(kafka: &ClientConfig) -> anyhow::Result<impl Future<Output = ()> + use<>> {
     let partitions = settings::optional::<NonZeroU16>("PYMUSIC_TOPIC_PARTITIONS")?
         .map_or(DEFAULT_PARTITIONS, |count| count.get().into());
     let copies = settings::optional("PYMUSIC_TOPIC_REPLICAS")?.unwrap_or(BROKERS_DEFAULT);
-    let topic_settings = topic_settings(retention()?);
+    let topic_settings = retention::topic_settings(retention::from_env()?);
     let admin: AdminClient<DefaultClientContext> = kafka.create().context("PYMUSIC_KAFKA_* is not valid")?;
 
     Ok(async move {
@@ -75,17 +60,4 @@ pub(crate) fn create_topics(kafka: &ClientConfig) -> anyhow::Result<impl Future<
         let _: anyhow::Result<()> =
             until_done.notify(|error, _| info!(%error, "waiting to create the topics")).await;
     })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_event_leaves_its_topic_before_the_inboxes_forget_its_id_at_twice_the_retention() {
-        let settings = topic_settings(Some(DAY));
-        let millis = |name| settings.iter().find(|it| it.0 == name).unwrap().1.parse::<u128>().unwrap();
-        assert_eq!(millis("retention.ms"), DAY.as_millis());
-        assert!(millis("retention.ms") + millis("segment.ms") < 2 * DAY.as_millis());
-    }
 }

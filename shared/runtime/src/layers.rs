@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use axum::Router;
 use axum::extract::{DefaultBodyLimit, MatchedPath, Request, State};
 use axum::http::{HeaderMap, HeaderName, Method, StatusCode};
-use axum::middleware::{Next, from_fn_with_state, map_request_with_state};
+use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use events::Cause;
 use tokio::sync::Semaphore;
@@ -17,7 +17,7 @@ use tracing::debug;
 use crate::{Error, Result, Token};
 
 /// Far above the largest honest JSON body. Uploads stream, and set their own limits.
-pub(crate) const MAX_PUBLIC_BODY: usize = 1024 * 1024;
+pub const MAX_PUBLIC_BODY: usize = 1024 * 1024;
 /// Room for a page of a backfill.
 const MAX_INTERNAL_BODY: usize = 64 * 1024 * 1024;
 /// Past this a request would only queue for the database, so it gets a 503 at once.
@@ -29,43 +29,54 @@ const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 const CAUSATION_ID: HeaderName = HeaderName::from_static("x-causation-id");
 const TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
 
+struct Listener {
+    token: Token,
+    admit: fn(&Token, &mut Request) -> Result<()>,
+    places: Semaphore,
+}
+
 /// Routes that only the gateway may call.
 pub(crate) fn public(routes: Router, token: Token) -> Router {
-    async fn check(State(token): State<Token>, mut request: Request) -> Result<Request> {
-        if !token.is_from_gateway(request.headers()) && request.uri().path() != "/.well-known/jwks.json" {
-            return Err(Error::Unauthorized("Call this service through the gateway.".into()));
-        }
+    surround(routes, MAX_PUBLIC_BODY, token, |token, request| {
         // Only another service may say that an event caused its call.
         request.headers_mut().remove(CAUSATION_ID);
-        Ok(request)
-    }
-    observed(routes, MAX_PUBLIC_BODY).layer(map_request_with_state(token, check))
+        token.admit_gateway(request)
+    })
 }
 
 /// Routes that only other services may call.
 pub(crate) fn internal(routes: Router, token: Token) -> Router {
-    async fn check(State(token): State<Token>, request: Request) -> Result<Request> {
+    surround(routes, MAX_INTERNAL_BODY, token, |token, request| {
         if !token.is_bearer_in(request.headers()) {
             return Err(Error::Unauthorized("This listener needs the internal token.".into()));
         }
-        Ok(request)
-    }
-    observed(routes, MAX_INTERNAL_BODY).layer(map_request_with_state(token, check))
+        Ok(())
+    })
 }
 
-fn observed(routes: Router, max_body: usize) -> Router {
+fn surround(
+    routes: Router,
+    max_body: usize,
+    token: Token,
+    admit: fn(&Token, &mut Request) -> Result<()>,
+) -> Router {
+    let listener = Arc::new(Listener { token, admit, places: Semaphore::new(MAX_IN_FLIGHT) });
     let wrong_method = |method: Method| async move {
         Error::Refused(StatusCode::METHOD_NOT_ALLOWED, format!("This route does not take {method}."))
     };
+    // One call to `layer` and one function: each further one would clone and box the route for every request.
     routes.fallback(async || Error::NotFound("route")).method_not_allowed_fallback(wrong_method).layer((
-        from_fn_with_state(Arc::new(Semaphore::new(MAX_IN_FLIGHT)), observe),
+        from_fn_with_state(listener, serve),
         CatchPanicLayer::custom(|_| Error::Internal(anyhow::anyhow!("the handler panicked")).into_response()),
         RequestBodyTimeoutLayer::new(BODY_TIMEOUT),
         DefaultBodyLimit::max(max_body),
     ))
 }
 
-async fn observe(State(places): State<Arc<Semaphore>>, request: Request, next: Next) -> Response {
+async fn serve(State(listener): State<Arc<Listener>>, mut request: Request, next: Next) -> Response {
+    if let Err(refusal) = (listener.admit)(&listener.token, &mut request) {
+        return refusal.into_response();
+    }
     // The route's pattern and not its path, so that clients cannot add labels without end.
     let route = match request.extensions().get::<MatchedPath>() {
         Some(path) if is_standard(request.method()) => format!("{} {}", request.method(), path.as_str()),
@@ -74,7 +85,7 @@ async fn observe(State(places): State<Arc<Semaphore>>, request: Request, next: N
     let started = Instant::now();
     let cause = cause_in(request.headers());
     let handle = async {
-        let response = match places.try_acquire() {
+        let response = match listener.places.try_acquire() {
             Ok(_place) => next.run(request).await,
             Err(_) => Error::Unavailable("The service is overloaded. Try again soon.".into()).into_response(),
         };

@@ -11,7 +11,7 @@ use outbox::Outbox;
 use rdkafka::ClientConfig;
 use sqlx::PgPool;
 
-use crate::{Consumers, Json, Result, Service, dead_letters, kafka, settings};
+use crate::{Consumers, Json, Result, Service, dead_letters, kafka, retention, settings};
 
 impl Service {
     /// How to reach Kafka. Py.Music's topics are created once it answers.
@@ -78,7 +78,8 @@ impl Service {
         Ok(Consumers {
             flows: self.report.flows.clone(),
             switches: self.switches.clone(),
-            retention: kafka::retention()?,
+            kafka: self.kafka()?,
+            retention: retention::from_env()?,
             service_stop: self.stopping(),
         })
     }

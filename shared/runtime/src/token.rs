@@ -4,19 +4,27 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use aws_lc_rs::constant_time::verify_slices_are_equal;
-use axum::http::HeaderMap;
 use axum::http::header::AUTHORIZATION;
+use axum::http::{HeaderMap, Request};
+
+use crate::{Error, Result};
 
 const MIN_LENGTH: usize = 16;
+/// The gateway fetches this itself, with no token.
+const KEYS: &str = "/.well-known/jwks.json";
 
 /// It has no `Debug` or `Display`, so it cannot end up in a log.
 #[derive(Clone)]
 pub struct Token(Arc<str>);
 
 impl Token {
-    /// Whether the request came through the gateway.
-    pub fn is_from_gateway(&self, headers: &HeaderMap) -> bool {
-        self.matches(headers.get("x-gateway-token").map(|value| value.as_bytes()))
+    /// Refuses a request that has not come through the gateway.
+    pub fn admit_gateway<B>(&self, request: &Request<B>) -> Result<()> {
+        let shown = request.headers().get("x-gateway-token").map(|value| value.as_bytes());
+        if !self.matches(shown) && request.uri().path() != KEYS {
+            return Err(Error::Unauthorized("Call this service through the gateway.".into()));
+        }
+        Ok(())
     }
 
     /// Whether the request has this token as `Authorization: Bearer`.
