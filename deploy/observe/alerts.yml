@@ -66,6 +66,13 @@ groups:
         annotations:
           summary: "{{ $labels.service }} cannot undo some orders."
 
+      - alert: HandOverInDoubt
+        expr: max by (service) ({__name__=~".+_in_doubt"}) > 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.service }} has not heard how a hand-over ended, and refuses the slice's writes."
+
       - alert: TopUpsPending
         expr: max by (service) (top_ups_oldest_seconds) > 900
         labels: { severity: warning }

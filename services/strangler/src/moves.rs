@@ -5,7 +5,7 @@ use std::time::Duration;
 use contracts::migration::{Phase, PhaseChange};
 use runtime::{Error, Result};
 use tokio::time::sleep;
-use tracing::{debug, info};
+use tracing::{debug, info, warn};
 
 use crate::lane::Lane;
 use crate::phases::Routing;
@@ -51,13 +51,15 @@ pub async fn change(lane: &Lane, asked: PhaseChange) -> Result<()> {
         Phase::Retired => sides.owner.retire(sides.slice).await?,
         _ => {}
     }
-    match verified {
+    let held = match verified {
         // The new phase and the decision commit together.
-        Some(verified) => note_pause(lane, verified.hand_over(&lane.db, tx).await?).await?,
-        None => tx.commit().await?,
+        Some(verified) => Some(verified.hand_over(&lane.db, tx).await?),
+        None => tx.commit().await.map(|()| None)?,
+    };
+    // The phase has changed, so nothing from here on may be reported as a failure to change it.
+    if let Err(error) = take_note(lane, held).await {
+        warn!(slice = sides.slice, %error, "cannot take note of a change of phase");
     }
-    // Should the database go down next, this replica at least remembers the new phase.
-    lane.phases.refresh().await?;
     info!(slice = sides.slice, from = %from.phase, to = %to.phase, "changed phase");
     Ok(())
 }
@@ -71,9 +73,14 @@ fn routing_for(PhaseChange { phase, percent }: PhaseChange) -> Result<Routing> {
     }
 }
 
-async fn note_pause(lane: &Lane, held: Duration) -> sqlx::Result<()> {
-    let update = sqlx::query("update slices set writes_held_ms = $2 where name = $1");
-    update.bind(lane.slice.name).bind(held.as_millis() as i32).execute(&lane.db).await?;
+/// `held` is how long a hand-over held the writes.
+async fn take_note(lane: &Lane, held: Option<Duration>) -> sqlx::Result<()> {
+    // Should the database go down next, this replica at least remembers the new phase.
+    lane.phases.refresh().await?;
+    if let Some(held) = held {
+        let update = sqlx::query("update slices set writes_held_ms = $2 where name = $1");
+        update.bind(lane.slice.name).bind(held.as_millis() as i32).execute(&lane.db).await?;
+    }
     Ok(())
 }
 

@@ -78,7 +78,7 @@ impl Slice {
     }
 
     /// The hand-overs that this side has prepared and not heard the end of.
-    pub(crate) async fn in_doubt(&self) -> Result<Vec<Uuid>> {
+    pub async fn in_doubt(&self) -> Result<Vec<Uuid>> {
         Ok(self.prepared().await?.into_iter().map(|(id, _)| id).collect())
     }
 

@@ -20,11 +20,11 @@ impl Service {
         self.operator(slice.routes());
         let follower = slice.clone();
         self.task(async move |stop| follower.follow(stop).await);
-        let figure = &*format!("{}_changes_queued", definition.name).leak();
-        self.figures(
-            slice.clone(),
-            move |slice| async move { Ok(vec![(figure, slice.queued().await? as f64)]) },
-        );
+        let [queued, in_doubt] =
+            ["changes_queued", "in_doubt"].map(|figure| &*format!("{}_{figure}", definition.name).leak());
+        self.figures(slice.clone(), move |slice| async move {
+            Ok(vec![(queued, slice.queued().await? as f64), (in_doubt, slice.in_doubt().await?.len() as f64)])
+        });
         Ok(slice)
     }
 

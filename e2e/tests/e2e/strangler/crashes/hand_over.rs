@@ -4,8 +4,8 @@ use e2e::{Client, System, eventually};
 use serde_json::{Value, json};
 use sqlx::PgPool;
 
-use super::podcasts_report;
 use super::traffic::Traffic;
+use super::{podcasts_report, set, try_set};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Step {
@@ -20,6 +20,18 @@ enum Victim {
     Coordinator,
     Giver,
     Taker,
+}
+
+/// It must come before any other hand-over on its stack.
+pub async fn a_hand_over_succeeds_although_its_pause_cannot_be_noted(system: &System) {
+    let (admin, log) = (system.admin().await, system.database("strangler"));
+    let forbid = "alter table slices add constraint no_note check (writes_held_ms is null)";
+    sqlx::query(forbid).execute(&log).await.unwrap();
+    let attempt = || try_set(&admin, "podcasts", "legacy");
+    eventually(attempt, |reply| reply.status == 200 || reply.status == 500).await.expect(200);
+
+    sqlx::query("alter table slices drop constraint no_note").execute(&log).await.unwrap();
+    set(&admin, "podcasts", "service").await;
 }
 
 pub async fn a_kill_at_any_step_leaves_one_owner(system: &System) {
@@ -89,6 +101,12 @@ async fn kill_at(system: &System, admin: &Client, step: Step, victim: Victim) ->
         Victim::Taker => taker,
     };
     system.kill(victim).await;
+    if (step, victim) == (Step::BothPrepared, "strangler") {
+        let side = system.internal(giver);
+        let is_shown = async || side.get("/metrics").await.text().contains("podcasts_in_doubt 1");
+        // On a busy machine, the coordinator may have given up just before its death.
+        eventually(|| async { is_shown().await || prepared(&log).await < sides }, |holds| *holds).await;
+    }
     drop(hold);
     if let Some((_, side)) = frozen.filter(|(_, side)| *side != victim) {
         system.resume(side).await;

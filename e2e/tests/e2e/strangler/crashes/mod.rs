@@ -20,6 +20,7 @@ async fn a_system_that_starts_in_the_monolith_moves_out_and_back_under_traffic()
 #[tokio::test]
 async fn a_slice_outlives_kills_and_is_retired() {
     let system = System::private(&[], &[]).await;
+    hand_over::a_hand_over_succeeds_although_its_pause_cannot_be_noted(&system).await;
     hand_over::a_kill_at_any_step_leaves_one_owner(&system).await;
     phases::reads_do_not_depend_on_the_service_before_it_owns_the_slice(&system).await;
     phases::the_proxy_serves_without_its_database(&system).await;
