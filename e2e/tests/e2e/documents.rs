@@ -119,4 +119,24 @@ async fn swagger_ui_is_served_with_its_outside_validator_off() {
     assert_eq!(anyone.get("/docs").await.header("location"), "/docs/");
     assert!(anyone.get("/docs/").await.text().contains("swagger-ui"));
     assert!(anyone.get("/docs/swagger-initializer.js").await.text().contains(r#""validatorUrl": "none""#));
+    anyone.get("/docs/nope").await.problem(404);
+}
+
+mod crashes {
+    use e2e::eventually;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn the_api_document_stays_whole_while_a_service_is_down() {
+        let system = System::exclusive().await;
+        let anyone = system.anonymous();
+        let document = || anyone.get("/openapi.json").once().into_future();
+        let before = eventually(document, |reply| reply.status == 200).await.json();
+
+        system.kill("notifications").await;
+        assert!(eventually(document, |reply| reply.status == 200).await.json() == before);
+        system.start("notifications").await;
+        system.recovered().await;
+    }
 }

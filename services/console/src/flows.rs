@@ -1,23 +1,15 @@
 //! Who publishes and who consumes each event, as the running services have registered it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
-use std::time::Duration;
 
 use contracts::operations::{ConsumerLag, Flows};
 use futures::future::join_all;
-use runtime::{Error, Result};
+use runtime::Result;
 use serde::Serialize;
-use tokio::sync::Mutex;
 use utoipa::ToSchema;
 
 use crate::App;
-
-pub const WATCH_PERIOD: Duration = Duration::from_secs(10);
-
-/// Keeps each service's last answer, so that a consumer's lag is still known while it is down.
-#[derive(Clone, Default)]
-pub struct Registry(Arc<Mutex<BTreeMap<&'static str, Flows>>>);
+use crate::answers::ByService;
 
 /// One row of the flow map.
 #[derive(Serialize, ToSchema)]
@@ -38,17 +30,13 @@ pub struct Consumer {
 
 /// The whole map, or an error if some service has never answered.
 pub async fn map(app: &App) -> Result<Vec<Flow>> {
-    let registered = refresh(app).await;
-    match app.services.on_kafka().map(|client| client.service()).find(|name| !registered.contains_key(name)) {
-        Some(name) => Err(Error::Unavailable(format!("The {name} service has not answered yet."))),
-        None => Ok(rows(&registered)),
-    }
+    Ok(rows(&app.flows.all().await?))
 }
 
 /// The lag of every known consumer, from the offsets that Kafka holds.
 pub async fn lags(app: &App) -> Vec<ConsumerLag> {
     let mut topics = BTreeMap::<Consumer, BTreeSet<&str>>::new();
-    for flow in rows(&refresh(app).await) {
+    for flow in rows(&app.flows.known().await) {
         for consumer in flow.consumers {
             topics.entry(consumer).or_default().insert(flow.topic);
         }
@@ -70,18 +58,7 @@ pub async fn watch(app: App) -> Result<()> {
     Ok(())
 }
 
-async fn refresh(app: &App) -> BTreeMap<&'static str, Flows> {
-    let ask = app
-        .services
-        .on_kafka()
-        .map(|client| async { Some((client.service(), client.get("/flows").await.ok()?)) });
-    let answers = join_all(ask).await;
-    let mut registered = app.flows.0.lock().await;
-    registered.extend(answers.into_iter().flatten());
-    registered.clone()
-}
-
-fn rows(registered: &BTreeMap<&'static str, Flows>) -> Vec<Flow> {
+fn rows(registered: &ByService<Flows>) -> Vec<Flow> {
     let row = |contract: contracts::events::Contract| {
         let is_in = |types: &[String]| types.iter().any(|event_type| event_type == contract.event_type);
         let publishers =

@@ -25,8 +25,10 @@ async fn set_faults(
     let set = replicas.map(async |replica| replica.put::<Faults>("/faults", &faults).await);
     // A replica that is down comes back with no faults, so one success is enough.
     match join_all(set).await.into_iter().reduce(Result::or).ok_or(Error::NotFound("service"))? {
-        Err(CallError::Refused { status: StatusCode::NOT_FOUND, .. }) => {
-            Err(Error::NotFound("switch. Only services behind the gateway have them, under PYMUSIC_DEMO"))
+        Err(CallError::Refused { status: status @ StatusCode::NOT_FOUND, .. }) => {
+            let detail =
+                "There is no such switch. Only services behind the gateway have them, under PYMUSIC_DEMO.";
+            Err(Error::Refused(status, detail.into()))
         }
         outcome => Ok(Json(outcome?)),
     }

@@ -3,7 +3,6 @@
 use anyhow::Context;
 use axum::extract::State;
 use axum::http::StatusCode;
-use futures::future::try_join_all;
 use runtime::{Json, Result};
 use serde_json::{Map, Value, json};
 
@@ -14,10 +13,10 @@ const SCHEMAS: &str = "#/components/schemas/";
 const FILE_TYPES: [&str; 3] = ["audio/*", "image/*", "application/rss+xml"];
 
 pub async fn document(State(app): State<App>) -> Result<Json<Value>> {
-    let ask = app.services.on_kafka().map(|service| async {
-        service.get::<Value>("/openapi.json").await.map(|part| (service.service(), part))
-    });
-    let mut parts = try_join_all(ask).await?;
+    let mut known = app.documents.all().await?;
+    // In the services' own order, which Swagger UI follows.
+    let mut parts: Vec<_> =
+        app.services.on_kafka().filter_map(|client| known.remove_entry(client.service())).collect();
     parts.push(("admin", json!(admin::routes().into_openapi())));
 
     let (mut paths, mut schemas) = (Map::new(), Map::from_iter([("Problem".to_owned(), problem_schema())]));
