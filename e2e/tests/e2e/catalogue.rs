@@ -32,6 +32,7 @@ async fn a_release_can_be_found_by_any_part_of_its_name_in_any_script() {
         assert_eq!(search(words).await, [title]);
     }
     assert!(search("nothing-like-it").await.is_empty());
+    assert!(search("cafe порт").await.is_empty(), "the words must meet in one track");
     assert!(search("cafe z").await.is_empty(), "a lone letter counts too");
     assert!(anyone.list("/tracks?q=!").await.is_empty());
 }

@@ -8,13 +8,17 @@ use chrono::{DateTime, Utc};
 pub use releases::{fetch_release, release_published};
 use runtime::{Error, Json, List, Page, Query, Result};
 use serde::{Deserialize, Serialize};
-use sqlx::{FromRow, PgPool};
+use sqlx::{AssertSqlSafe, FromRow, PgPool};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 use uuid::Uuid;
 
 use crate::App;
+
+/// All but the search terms, which are larger than the rest of a row.
+const COLUMNS: &str =
+    "id, title, duration_seconds, release_id, release_title, artist_id, artist_name, published_at, payee_id";
 
 pub fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new().routes(routes!(list_tracks))
@@ -58,11 +62,11 @@ async fn list_tracks(
 }
 
 pub async fn newest(db: &PgPool, page: Page) -> sqlx::Result<List<Track>> {
-    let tracks = sqlx::query_as(
-        "select * from catalogue.tracks where (published_at, id) < ($1, $2)
-         order by published_at desc, id desc limit $3",
+    let sql = format!(
+        "select {COLUMNS} from catalogue.tracks where (published_at, id) < ($1, $2)
+         order by published_at desc, id desc limit $3"
     );
-    page.fetch(db, tracks, position).await
+    page.fetch(db, sqlx::query_as(AssertSqlSafe(sql)), position).await
 }
 
 fn position(track: &Track) -> (DateTime<Utc>, Uuid) {
@@ -70,17 +74,15 @@ fn position(track: &Track) -> (DateTime<Utc>, Uuid) {
 }
 
 pub async fn track(db: &PgPool, id: Uuid) -> Result<Track> {
-    let track = sqlx::query_as("select * from catalogue.tracks where id = $1").bind(id);
-    track.fetch_optional(db).await?.ok_or(Error::NotFound("track"))
+    let sql = format!("select {COLUMNS} from catalogue.tracks where id = $1");
+    sqlx::query_as(AssertSqlSafe(sql)).bind(id).fetch_optional(db).await?.ok_or(Error::NotFound("track"))
 }
 
 /// The tracks with these ids, in the same order.
 pub async fn tracks(db: &PgPool, ids: &[Uuid]) -> sqlx::Result<Vec<Track>> {
-    sqlx::query_as(
-        "select tracks.* from unnest($1::uuid[]) with ordinality as wanted (id, place)
-         join catalogue.tracks using (id) order by place",
-    )
-    .bind(ids)
-    .fetch_all(db)
-    .await
+    let sql = format!(
+        "select {COLUMNS} from unnest($1::uuid[]) with ordinality as wanted (id, place)
+         join catalogue.tracks using (id) order by place"
+    );
+    sqlx::query_as(AssertSqlSafe(sql)).bind(ids).fetch_all(db).await
 }
