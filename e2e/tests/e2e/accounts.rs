@@ -73,3 +73,23 @@ async fn a_spent_refresh_token_that_comes_back_later_ends_the_session() {
     gateway.post("/auth/refresh", stolen).await.problem(401);
     gateway.post("/auth/refresh", current).await.problem(401);
 }
+
+mod crashes {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_new_admin_password_ends_the_admins_sessions() {
+        let system = System::exclusive().await;
+        let anyone = system.anonymous();
+        let tokens = anyone.post("/auth/login", system.about["admin"].clone()).await.expect(200);
+
+        system.kill("monolith").await;
+        let outdate =
+            "update accounts.users set password_hash = 'of an earlier password' where role = 'admin'";
+        sqlx::query(outdate).execute(&system.database("monolith")).await.unwrap();
+        system.start("monolith").await;
+        system.recovered().await;
+
+        anyone.post("/auth/refresh", json!({ "refresh_token": tokens["refresh_token"] })).await.problem(401);
+    }
+}

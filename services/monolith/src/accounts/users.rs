@@ -94,15 +94,30 @@ async fn me(State(app): State<App>, user: User) -> Result<Json<Account>> {
     account.fetch_optional(&app.db).await?.map(Json).ok_or(Error::NotFound("account"))
 }
 
-/// Creates the admin's account, or gives it the password that is set now.
+/// Creates the admin's account, or gives it the password that is set now. A new password ends its sessions.
 pub async fn set_up_admin(app: &App) -> anyhow::Result<()> {
-    let password = settings::required("PYMUSIC_ADMIN_PASSWORD")?;
-    let password_hash = app.passwords.hash(password).await.context("PYMUSIC_ADMIN_PASSWORD is not valid")?;
-    let admin =
-        Account { id: Uuid::now_v7(), email: ADMIN_EMAIL.into(), name: "Admin".into(), role: "admin".into() };
-    if !create(app, &admin, &password_hash).await? {
-        let update = sqlx::query("update accounts.users set password_hash = $2 where email = $1");
-        update.bind(ADMIN_EMAIL).bind(password_hash).execute(&app.db).await?;
+    let password: String = settings::required("PYMUSIC_ADMIN_PASSWORD")?;
+    let stored = sqlx::query_scalar("select password_hash from accounts.users where email = $1");
+    let stored: Option<String> = stored.bind(ADMIN_EMAIL).fetch_optional(&app.db).await?;
+    if stored.is_some() && app.passwords.matches(password.clone(), stored.clone()).await? {
+        return Ok(());
+    }
+
+    let hash = app.passwords.hash(password).await.context("PYMUSIC_ADMIN_PASSWORD is not valid")?;
+    if stored.is_none() {
+        let admin = Account {
+            id: Uuid::now_v7(),
+            email: ADMIN_EMAIL.into(),
+            name: "Admin".into(),
+            role: "admin".into(),
+        };
+        create(app, &admin, &hash).await?;
+    } else {
+        let change = sqlx::query(
+            "with admin as (update accounts.users set password_hash = $2 where email = $1 returning id)
+             delete from accounts.sessions using admin where user_id = admin.id",
+        );
+        change.bind(ADMIN_EMAIL).bind(hash).execute(&app.db).await?;
     }
     Ok(())
 }
