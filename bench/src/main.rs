@@ -15,6 +15,8 @@ mod saga;
 mod strangler;
 
 use clap::{Parser, ValueEnum};
+// For its allocator: the inbox and the relays run in this process, and should run as they do in a service.
+use server as _;
 
 use crate::frame::Bench;
 

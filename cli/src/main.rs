@@ -16,9 +16,6 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::local::Order;
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 /// Runs Py.Music, a music service made of microservices, and operates it. Start with `pymusic up`.
 #[derive(Parser)]
 #[command(name = "pymusic", version)]

@@ -1,5 +1,7 @@
 //! Reads each partition on its own, in batches, and moves its offset after the database has committed.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
@@ -15,8 +17,11 @@ use crate::park::OUTAGE_PAUSE;
 use crate::record::{Partition, Record};
 
 /// The most events in one transaction. More saves little, and holds the handlers' locks for longer.
-/// A batch is whatever has arrived, so no event waits for one to fill.
 const BATCH: usize = 250;
+/// A batch is whatever has arrived, so a steady trickle would cost a transaction for each event.
+/// After a batch of fewer than this, the partition rests while more gather. A lone event never waits.
+const SMALL_BATCH: usize = 25;
+const GATHER: Duration = Duration::from_millis(25);
 
 impl<S: Send + Sync + 'static> Inbox<S> {
     pub(crate) async fn consume(&self, stop: &CancellationToken) {
@@ -61,6 +66,7 @@ impl<S: Send + Sync + 'static> Inbox<S> {
                     Err(error) => warn!(consumer = self.name, ?partition, %error, "cannot read"),
                 }
             }
+            let is_small = records.len() < SMALL_BATCH;
             let Some(last) = records.last().map(|record| record.kafka_offset) else { continue };
 
             // A type that nobody here handles is meant for other consumers.
@@ -73,6 +79,9 @@ impl<S: Send + Sync + 'static> Inbox<S> {
             }
             if let Err(error) = member.mark_done(&partition, last) {
                 debug!(consumer = self.name, ?partition, %error, "the partition has moved");
+            }
+            if is_small {
+                sleep(GATHER).await;
             }
         }
     }

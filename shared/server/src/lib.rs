@@ -10,3 +10,7 @@ mod telemetry;
 pub use accept::{MAX_CONNECTIONS, Server, listen, serve};
 pub use signal::stop_signal;
 pub use telemetry::{Telemetry, join_trace};
+
+/// Here, so that a service runs alike as its own binary and inside `pymusic`.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
