@@ -146,7 +146,7 @@ fn close(listener: TcpListener) -> Vec<(TcpStream, SocketAddr)> {
 
 async fn refuse(socket: TokioIo<Socket>, _place: OwnedSemaphorePermit) {
     metrics::counter!("http_connections_refused_total").increment(1);
-    let busy = service_fn(async |_| {
+    let busy = service_fn(|_| async {
         let detail = "Too many connections are open. Try again soon.";
         io::Result::Ok(problem::response::<Full<Bytes>>(StatusCode::SERVICE_UNAVAILABLE, detail))
     });
