@@ -16,7 +16,7 @@ use crate::report::Row;
 /// Ten times the rows may take 1.3 times as long.
 const TARGET: f64 = 0.77;
 /// How many calls make a timed run, for each of `--seconds`. There are about 500 runs.
-const CALLS_PER_SECOND: usize = 4;
+const CALLS_PER_SECOND: usize = 8;
 
 #[derive(Clone, Copy, Debug)]
 enum Size {

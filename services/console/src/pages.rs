@@ -52,7 +52,8 @@ const ASSETS: &[(&str, &str)] = files![
 
 pub fn routes() -> anyhow::Result<OpenApiRouter<App>> {
     // A visitor sees prices before they have a wallet that could name the currency.
-    let currency = runtime::settings::optional::<String>("PYMUSIC_CURRENCY")?.unwrap_or("RUB".into());
+    let currency = runtime::settings::optional::<String>("PYMUSIC_CURRENCY")?
+        .unwrap_or(contracts::DEFAULT_CURRENCY.into());
     let page = |html: &str| get((headers("text/html; charset=utf-8"), html.replace("$currency", &currency)));
     let mut routes = Router::new()
         .route("/", page(include_str!("../web/listener.html")))
