@@ -5,34 +5,41 @@
 mod sides;
 mod ticks;
 
+use std::ops::Range;
+
 use anyhow::Result;
 use testkit::Kafka;
 
 use self::sides::Side::{BareSql, Plain, SetBased, TransactionEach};
 use self::sides::{Load, Side, measure};
 use self::ticks::{HOT, SPREAD};
-use crate::frame::Bench;
+use crate::frame::{Bench, Runs};
 use crate::report::Row;
 
-/// The backlog grows with `--seconds`: about what a plain handler works off in that time.
-const EVENTS_A_SECOND: u64 = 20_000;
+/// A backlog is about what its handler works off in `--seconds`, so that it runs for as long as its peer.
+const PLAIN_A_SECOND: i64 = 20_000;
+const SET_BASED_A_SECOND: i64 = 100_000;
 
 pub async fn run(bench: &Bench) -> Result<Vec<Row>> {
-    let (kafka, events) = (Kafka::private().await, (EVENTS_A_SECOND * bench.seconds) as i64);
-    ticks::publish::<SPREAD>(&kafka, events).await?;
-    ticks::publish::<HOT>(&kafka, events).await?;
-    let usual = Load { bench, kafka: &kafka, events, failing: false };
-    // The broker's code is slow until Java has compiled it.
-    measure::<SPREAD>(usual, SetBased).await?;
+    let kafka = Kafka::private().await;
+    let publish = async |numbers: Range<i64>| {
+        ticks::publish::<SPREAD>(&kafka, numbers.clone()).await?;
+        ticks::publish::<HOT>(&kafka, numbers).await
+    };
 
-    const SIDES: [Side; 4] = [Plain, TransactionEach, SetBased, BareSql];
-    let [plain, each, sets, bare] =
-        bench.alternate("usual", SIDES, async |side| measure::<SPREAD>(usual, side).await).await?;
-    let [hot_plain, hot_each, hot_sets, hot_bare] =
-        bench.alternate("one hot key", SIDES, async |side| measure::<HOT>(usual, side).await).await?;
-    let failing = async |side| measure::<SPREAD>(Load { failing: true, ..usual }, side).await;
+    let few = Load { bench, kafka: &kafka, events: PLAIN_A_SECOND * bench.seconds as i64, failing: false };
+    publish(0..few.events).await?;
+    // The broker's code is slow until Java has compiled it.
+    measure::<SPREAD>(few, SetBased).await?;
+    let [plain, each] = compare::<SPREAD>("usual", few, [Plain, TransactionEach]).await?;
+    let [hot_plain, hot_each] = compare::<HOT>("one hot key", few, [Plain, TransactionEach]).await?;
     let [failing_plain, failing_each] =
-        bench.alternate("1% failing", [Plain, TransactionEach], failing).await?;
+        compare::<SPREAD>("1% failing", Load { failing: true, ..few }, [Plain, TransactionEach]).await?;
+
+    let many = Load { events: SET_BASED_A_SECOND * bench.seconds as i64, ..few };
+    publish(few.events..many.events).await?;
+    let [sets, bare] = compare::<SPREAD>("usual", many, [SetBased, BareSql]).await?;
+    let [hot_sets, hot_bare] = compare::<HOT>("one hot key", many, [SetBased, BareSql]).await?;
 
     let beside_each = |what, ours, peer| {
         Row::more_is_better(
@@ -55,4 +62,8 @@ pub async fn run(bench: &Bench) -> Result<Vec<Row>> {
         beside_bare("one hot key", &hot_sets, &hot_bare),
         beside_each("1% failing", &failing_plain, &failing_each),
     ])
+}
+
+async fn compare<const KEYS: i64>(what: &str, load: Load<'_>, sides: [Side; 2]) -> Result<[Runs; 2]> {
+    load.bench.alternate(what, sides, async |side| measure::<KEYS>(load, side).await).await
 }

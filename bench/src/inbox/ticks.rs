@@ -1,5 +1,7 @@
 //! The benchmark's events, and what handling one means: a row is inserted.
 
+use std::ops::Range;
+
 use anyhow::{Result, ensure};
 use events::{Envelope, Event};
 use futures::future::try_join_all;
@@ -31,12 +33,14 @@ impl<const KEYS: i64> Event for Tick<KEYS> {
     }
 }
 
-pub async fn publish<const KEYS: i64>(kafka: &Kafka, events: i64) -> Result<()> {
-    kafka.create_topic(Tick::<KEYS>::TOPIC, PARTITIONS as i32).await;
+pub async fn publish<const KEYS: i64>(kafka: &Kafka, numbers: Range<i64>) -> Result<()> {
+    if numbers.start == 0 {
+        kafka.create_topic(Tick::<KEYS>::TOPIC, PARTITIONS as i32).await;
+    }
     let producer: FutureProducer = events::kafka::producer_settings(&kafka.config()).create()?;
-    for first in (0..events).step_by(SENT_AT_ONCE as usize) {
+    for first in numbers.clone().step_by(SENT_AT_ONCE as usize) {
         let mut deliveries = Vec::new();
-        for number in first..events.min(first + SENT_AT_ONCE) {
+        for number in first..numbers.end.min(first + SENT_AT_ONCE) {
             let tick = Tick::<KEYS> { number };
             let (key, envelope) = (tick.key(), serde_json::to_vec(&Envelope::new("/bench", &tick))?);
             let record = events::kafka::record(Tick::<KEYS>::TOPIC, &key, &envelope);

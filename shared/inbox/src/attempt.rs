@@ -18,7 +18,7 @@ pub(crate) enum Origin {
     Parked,
 }
 
-impl<S: Send + Sync + 'static> Inbox<S> {
+impl<S: Clone + Send + Sync + 'static> Inbox<S> {
     /// Handles each record or parks it, in order, and returns whether any met an outage.
     /// It fails only if the database cannot even park one, and can then be called again.
     pub(crate) async fn settle(

@@ -1,10 +1,11 @@
 //! Reads each partition on its own, in batches, and moves its offset after the database has committed.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use futures::StreamExt;
-use futures::stream::FuturesUnordered;
+use tokio::task::JoinSet;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use tracing::{debug, error, warn};
@@ -23,7 +24,7 @@ const BATCH: usize = 250;
 const SMALL_BATCH: usize = 25;
 const GATHER: Duration = Duration::from_millis(25);
 
-impl<S: Send + Sync + 'static> Inbox<S> {
+impl<S: Clone + Send + Sync + 'static> Inbox<S> {
     pub(crate) async fn consume(&self, stop: &CancellationToken) {
         while !stop.is_cancelled() && !self.routes.is_empty() {
             if let Err(error) = self.consume_as_one_member(stop).await {
@@ -34,29 +35,34 @@ impl<S: Send + Sync + 'static> Inbox<S> {
     }
 
     async fn consume_as_one_member(&self, stop: &CancellationToken) -> Result<()> {
-        let member = Member::join(&self.kafka, &self.name, &self.topics())?;
-        let mut readers = FuturesUnordered::new();
+        let member = Arc::new(Member::join(&self.kafka, &self.name, &self.topics())?);
+        // A task for each partition, so that decoding one's batch does not keep the others from the database.
+        let mut readers = JoinSet::new();
         let outcome = loop {
             tokio::select! {
                 assigned = member.next_partition() => match assigned {
-                    Ok((partition, queue)) => readers.push(self.read(&member, partition, queue, stop)),
+                    Ok((partition, queue)) => {
+                        readers.spawn(self.clone().read(member.clone(), partition, queue, stop.clone()));
+                    }
                     Err(error) => break Err(error),
                 },
-                Some(()) = readers.next() => {}
+                Some(Err(panic)) = readers.join_next() => break Err(panic.into()),
                 () = stop.cancelled() => {
-                    with_grace(stop, readers.by_ref().collect()).await;
+                    with_grace(stop, async { while readers.join_next().await.is_some() {} }).await;
                     break Ok(());
                 }
             }
         };
-        drop(readers);
-        member.leave().await;
+        readers.shutdown().await;
+        if let Some(member) = Arc::into_inner(member) {
+            member.leave().await;
+        }
         outcome
     }
 
     /// When the partition moves to another replica, its queue runs dry. A batch in hand is still safe to
     /// finish: both replicas take the partition's lock, and the second finds the events claimed.
-    async fn read(&self, member: &Member, partition: Partition, queue: Queue, stop: &CancellationToken) {
+    async fn read(self, member: Arc<Member>, partition: Partition, queue: Queue, stop: CancellationToken) {
         let mut batches = queue.stream().ready_chunks(BATCH);
         while let Some(Some(batch)) = stop.run_until_cancelled(batches.next()).await {
             let mut records = Vec::with_capacity(batch.len());

@@ -1,5 +1,6 @@
 //! A consumer: which events it wants, and what it does when one fails.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use events::Event;
@@ -20,9 +21,10 @@ const RETRY_DELAYS: [Duration; 4] =
 /// How long a stop waits for work in hand. What is cut off rolls back, and is delivered again.
 const STOP_GRACE: Duration = Duration::from_secs(2);
 
-type Check = Box<dyn Fn(&[u8]) -> anyhow::Result<()> + Send + Sync>;
+type Check = Arc<dyn Fn(&[u8]) -> anyhow::Result<()> + Send + Sync>;
 
 /// Reads events from Kafka and gives each to its handler, to take effect once.
+#[derive(Clone)]
 pub struct Inbox<S> {
     pub(crate) name: String,
     pub(crate) pool: PgPool,
@@ -33,7 +35,7 @@ pub struct Inbox<S> {
     pub(crate) is_outage: fn(&anyhow::Error) -> bool,
     pub(crate) check: Check,
     pub(crate) retry_delays: Vec<Duration>,
-    pub(crate) connections: Semaphore,
+    pub(crate) connections: Arc<Semaphore>,
     keep_ids_for: Option<Duration>,
 }
 
@@ -46,8 +48,8 @@ pub struct Subscription {
     pub topic: &'static str,
 }
 
-impl<S: Send + Sync + 'static> Inbox<S> {
-    /// Replicas with the same `name` form one Kafka group and share the work. Handlers are given `state`.
+impl<S: Clone + Send + Sync + 'static> Inbox<S> {
+    /// Replicas with the same `name` form one Kafka group and share the work. Handlers are given a clone of `state`.
     pub fn new(name: &str, pool: &PgPool, kafka: &ClientConfig, state: S) -> Self {
         Self {
             name: name.to_owned(),
@@ -57,10 +59,10 @@ impl<S: Send + Sync + 'static> Inbox<S> {
             routes: Vec::new(),
             ordered: true,
             is_outage: |_| false,
-            check: Box::new(|_| Ok(())),
+            check: Arc::new(|_| Ok(())),
             retry_delays: RETRY_DELAYS.to_vec(),
             // Half of the pool at most, so that working off a backlog does not starve requests.
-            connections: Semaphore::new((pool.options().get_max_connections() as usize / 2).max(1)),
+            connections: Arc::new(Semaphore::new((pool.options().get_max_connections() as usize / 2).max(1))),
             keep_ids_for: None,
         }
     }
@@ -103,7 +105,7 @@ impl<S: Send + Sync + 'static> Inbox<S> {
 
     /// Shows `check` each record's bytes before every try. Its error counts as the handler's.
     pub fn check_with(mut self, check: impl Fn(&[u8]) -> anyhow::Result<()> + Send + Sync + 'static) -> Self {
-        self.check = Box::new(check);
+        self.check = Arc::new(check);
         self
     }
 

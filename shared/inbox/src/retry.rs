@@ -32,7 +32,7 @@ struct Due {
     event_id: String,
 }
 
-impl<S: Send + Sync + 'static> Inbox<S> {
+impl<S: Clone + Send + Sync + 'static> Inbox<S> {
     /// Each partition is retried on its own, so that an outage which one meets holds up no other.
     pub(crate) async fn keep_retrying(&self, stop: &CancellationToken) {
         let mut polls = pin!(stream::repeat(self).then(Self::wait_for_due_partitions));

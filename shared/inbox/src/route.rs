@@ -16,7 +16,7 @@ const FETCHES_AT_ONCE: usize = 4;
 
 /// The half that runs before the transaction: it decodes records of one type, and fetches for them.
 pub(crate) type Route<S> =
-    Box<dyn for<'a> Fn(&'a S, &'a [Record]) -> BoxFuture<'a, Result<Apply<S>>> + Send + Sync>;
+    Arc<dyn for<'a> Fn(&'a S, &'a [Record]) -> BoxFuture<'a, Result<Apply<S>>> + Send + Sync>;
 
 /// The half that runs in the transaction. It is told, for each record, whether that one was claimed.
 pub(crate) type Apply<S> =
@@ -54,7 +54,7 @@ fn after_decoding<S: Sync + 'static, E: Event, H: Send + Sync + 'static>(
     give: Give<S, E, H>,
 ) -> Route<S> {
     let handler = Arc::new(handler);
-    Box::new(move |_, records| {
+    Arc::new(move |_, records| {
         let handler = handler.clone();
         Box::pin(async move {
             let events = decode::<E>(records)?;
@@ -70,7 +70,7 @@ pub(crate) fn after_fetching<S: Sync + 'static, E: Event, T: Send + 'static>(
     handler: impl for<'a> FetchedHandler<'a, S, E, T>,
 ) -> Route<S> {
     let (fetch, handler) = (Arc::new(fetch), Arc::new(handler));
-    Box::new(move |state, records| {
+    Arc::new(move |state, records| {
         let (fetch, handler) = (fetch.clone(), handler.clone());
         Box::pin(async move {
             let events = decode::<E>(records)?;

@@ -26,7 +26,7 @@ impl Consumers {
     /// Registers `inbox` now. The future runs it until `stop`.
     pub fn run<A>(self, inbox: Inbox<A>, stop: CancellationToken) -> impl Future<Output = ()>
     where
-        A: Send + Sync + 'static,
+        A: Clone + Send + Sync + 'static,
     {
         let mut inbox = inbox.outage_when(|error| error.downcast_ref().is_some_and(CallError::is_outage));
         if self.switches.in_demo {
@@ -55,7 +55,7 @@ impl Consumers {
     /// Keeps every id until Kafka confirms that no event gets as old as `age`, which it may never do.
     async fn run_until_ids_may_go<A>(&self, inbox: &Inbox<A>, age: Duration, stop: CancellationToken)
     where
-        A: Send + Sync + 'static,
+        A: Clone + Send + Sync + 'static,
     {
         let topics: Vec<_> = inbox.subscriptions().into_iter().map(|handled| handled.topic).collect();
         let confirm = async {
@@ -66,7 +66,11 @@ impl Consumers {
         tokio::join!(self.run_unless_paused(inbox, stop.clone()), confirm);
     }
 
-    async fn run_unless_paused<A: Send + Sync + 'static>(&self, inbox: &Inbox<A>, stop: CancellationToken) {
+    async fn run_unless_paused<A: Clone + Send + Sync + 'static>(
+        &self,
+        inbox: &Inbox<A>,
+        stop: CancellationToken,
+    ) {
         self.switches.pausable(|faults| faults.pause_consumers, stop, |stop| inbox.run(stop)).await;
     }
 }
