@@ -31,10 +31,14 @@ pub async fn run(bench: &Bench) -> Result<Vec<Row>> {
     let kafka = start_kafka().await;
     let backlog = BACKLOG_PER_SECOND * bench.seconds;
     let (mut p99, mut memory) = (HashMap::<_, Runs>::new(), HashMap::<_, Runs>::new());
+    let mut bare_p99 = Runs::default();
 
     let sides = [Relay(Side::Polling), Relay(Side::Cdc), Relay(Side::Debezium), BareProducer];
     let measure = async |side| {
-        let Relay(side) = side else { return load::bare_producer(&kafka, backlog).await };
+        let Relay(side) = side else {
+            bare_p99.0.push(load::bare_latencies(&kafka, bench.seconds).await?.percentile(99));
+            return load::bare_drain(&kafka, backlog).await;
+        };
         let (rate, milliseconds, megabytes) = measure(bench, &kafka, side, backlog).await?;
         p99.entry(side).or_default().0.push(milliseconds);
         memory.entry(side).or_default().0.push(megabytes);
@@ -56,6 +60,7 @@ pub async fn run(bench: &Bench) -> Result<Vec<Row>> {
                 .target(2.0),
             Row::more_is_better(&format!("{name}: events a second, beside a bare producer"), &rate, &bare),
             lower("commit to consumer, p99 in ms", &p99).target(2.0),
+            Row::less_is_better(&format!("{name}: the same, beside a bare producer"), &p99[&side], &bare_p99),
             lower("peak MB", &memory).target(10.0),
         ]);
     }

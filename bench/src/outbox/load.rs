@@ -1,5 +1,6 @@
 //! The measurements: a backlog, a steady flow, and what the broker takes from a bare producer.
 
+use std::future::ready;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -12,6 +13,8 @@ use tokio::task::{JoinSet, block_in_place, spawn_blocking};
 use super::samples::{PATIENCE, SOURCE, Sample, TOPIC, Watcher};
 use crate::frame::Runs;
 
+type BareProducer = ThreadedProducer<DefaultProducerContext>;
+
 const KEYS: u64 = 1000;
 const STEADY_PER_SECOND: u64 = 1000;
 
@@ -23,18 +26,12 @@ pub async fn drain(pool: &PgPool, kafka: &Kafka, events: u64) -> Result<f64> {
 }
 
 /// The relays' ceiling: the same records, ready in memory, from a producer with the same guarantees.
-pub async fn bare_producer(kafka: &Kafka, events: u64) -> Result<f64> {
-    let seal = |event: Sample| Ok((serde_json::to_string(&Envelope::new(SOURCE, &event))?, event.key));
+pub async fn bare_drain(kafka: &Kafka, events: u64) -> Result<f64> {
     let records: Vec<_> = backlog(events).map(seal).collect::<Result<_>>()?;
-    let mut settings = events::kafka::producer_settings(&kafka.config());
-    settings.set("compression.type", "lz4").set("queue.buffering.max.messages", "0");
-    let producer: ThreadedProducer<DefaultProducerContext> = settings.create()?;
+    let producer = bare_producer(kafka, "5")?;
     let send = |records: &[(String, String)]| {
-        for (payload, key) in records {
-            let record = BaseRecord::to(TOPIC).key(key).payload(payload).headers(events::kafka::headers());
-            producer.send(record).map_err(|(error, _)| error)?;
-        }
-        producer.flush(PATIENCE)
+        records.iter().try_for_each(|record| produce(&producer, record))?;
+        anyhow::Ok(producer.flush(PATIENCE)?)
     };
     block_in_place(|| {
         send(&records[..records.len() / 2])?;
@@ -44,8 +41,28 @@ pub async fn bare_producer(kafka: &Kafka, events: u64) -> Result<f64> {
     })
 }
 
-/// Milliseconds from each commit to the consumer. Transactions start on time, however late the earlier ones are.
+/// Milliseconds from each commit to the consumer.
 pub async fn latencies(pool: &PgPool, kafka: &Kafka, seconds: u64) -> Result<Runs> {
+    let commit = |event| {
+        let pool = pool.clone();
+        async move { Sample::commit(&pool, &[event]).await }
+    };
+    steady_flow(kafka, seconds, commit).await
+}
+
+/// The relays' floor: milliseconds from a bare producer to the consumer.
+pub async fn bare_latencies(kafka: &Kafka, seconds: u64) -> Result<Runs> {
+    let producer = bare_producer(kafka, "0")?;
+    let send =
+        |event| ready(seal(event).and_then(|record| produce(&producer, &record)).map(|()| Instant::now()));
+    steady_flow(kafka, seconds, send).await
+}
+
+/// `publish` says when its event was out of its hands. Each starts on time, however late the earlier ones are.
+async fn steady_flow<F>(kafka: &Kafka, seconds: u64, publish: impl Fn(Sample) -> F) -> Result<Runs>
+where
+    F: Future<Output = Result<Instant>> + Send + 'static,
+{
     // The flow runs twice as long, and its first half is a warm-up.
     let (warm_up, events) = (STEADY_PER_SECOND * seconds, 2 * STEADY_PER_SECOND * seconds);
     let watcher = Watcher::new(kafka)?;
@@ -55,8 +72,8 @@ pub async fn latencies(pool: &PgPool, kafka: &Kafka, seconds: u64) -> Result<Run
     for number in 0..events {
         ticks.tick().await;
         // These transactions race, so each has a key of its own.
-        let (pool, event) = (pool.clone(), Sample::new(number, events));
-        commits.spawn(async move { (number, Sample::commit(&pool, &[event]).await) });
+        let published = publish(Sample::new(number, events));
+        commits.spawn(async move { (number, published.await) });
     }
     let (commits, arrivals) = (commits.join_all().await, arrivals.await??);
     let waited = |(number, committed): (u64, Result<Instant>)| {
@@ -64,6 +81,21 @@ pub async fn latencies(pool: &PgPool, kafka: &Kafka, seconds: u64) -> Result<Run
     };
     let measured = commits.into_iter().filter(|(number, _)| *number >= warm_up);
     Ok(Runs(measured.map(waited).collect::<Result<_>>()?))
+}
+
+fn bare_producer(kafka: &Kafka, linger_ms: &str) -> Result<BareProducer> {
+    let mut settings = events::kafka::producer_settings(&kafka.config());
+    settings.set("compression.type", "lz4").set("queue.buffering.max.messages", "0");
+    Ok(settings.set("linger.ms", linger_ms).create()?)
+}
+
+fn seal(event: Sample) -> Result<(String, String)> {
+    Ok((serde_json::to_string(&Envelope::new(SOURCE, &event))?, event.key))
+}
+
+fn produce(producer: &BareProducer, (payload, key): &(String, String)) -> Result<()> {
+    let record = BaseRecord::to(TOPIC).key(key).payload(payload).headers(events::kafka::headers());
+    Ok(producer.send(record).map_err(|(error, _)| error)?)
 }
 
 fn backlog(events: u64) -> impl Iterator<Item = Sample> {
