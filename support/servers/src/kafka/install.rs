@@ -73,6 +73,8 @@ async fn fetch(name: &str, pom: &str, home: &Path) -> Result<()> {
             COPY_JARS,
             "-DincludeScope=runtime",
             "-DoutputDirectory=draft",
+            // Java ignores HOME, and a container's user may have no other home for Maven's own downloads.
+            "-Dmaven.repo.local=downloads",
         ])
         .arg(format!("-Dkafka.version={VERSION}"))
         .current_dir(home)
@@ -101,5 +103,6 @@ async fn fetch(name: &str, pom: &str, home: &Path) -> Result<()> {
         "Maven could not fetch {name}. Check the network.\n{}",
         first_error.unwrap_or_default()
     );
+    fs::remove_dir_all(home.join("downloads"))?;
     Ok(fs::rename(home.join("draft"), home.join("libs"))?)
 }
