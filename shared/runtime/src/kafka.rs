@@ -21,6 +21,8 @@ const BROKERS_DEFAULT: i32 = -1;
 
 /// The brokers, and any librdkafka setting: `PYMUSIC_KAFKA_SASL_USERNAME` sets `sasl.username`.
 pub(crate) fn from_env() -> anyhow::Result<ClientConfig> {
+    // Left to librdkafka, OpenSSL would free its state at exit, under any thread that is still speaking TLS.
+    openssl_sys::init();
     let mut kafka = ClientConfig::new();
     kafka.set("bootstrap.servers", settings::required::<String>("PYMUSIC_KAFKA")?);
     // The default grows to ten seconds, which would be added to every outage.
