@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 /// Two seconds long.
-pub const MP3: &[u8] = include_bytes!("../../../shared/media/tests/media/files/tone.mp3");
+pub const MP3: &[u8] = include_bytes!("../../../shared/domain/media/tests/media/files/tone.mp3");
 
 /// One that no other test has, and that search takes as one word.
 fn new_name() -> String {

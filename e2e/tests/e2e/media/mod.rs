@@ -10,7 +10,7 @@ use tokio::net::TcpStream;
 
 macro_rules! file {
     ($name:literal) => {
-        include_bytes!(concat!("../../../../shared/media/tests/media/files/", $name)).as_slice()
+        include_bytes!(concat!("../../../../shared/domain/media/tests/media/files/", $name)).as_slice()
     };
 }
 

@@ -9,8 +9,8 @@ use sqlx::{Connection, PgConnection};
 
 use crate::root;
 
-const PATTERNS: [&str; 8] =
-    ["events", "outbox", "inbox", "saga", "breaker", "proxy", "idempotency", "handover"];
+/// A crate may use its own layer, and those before it.
+const LAYERS: [&str; 3] = ["shared/patterns", "shared/platform", "shared/domain"];
 const INSUFFICIENT_PRIVILEGE: &str = "42501";
 
 #[tokio::test]
@@ -42,16 +42,16 @@ fn services_share_only_shared_crates() {
 
 #[test]
 fn a_pattern_crate_depends_only_on_other_patterns() {
-    for pattern in PATTERNS {
-        for used in own_dependencies(&root().join("shared").join(pattern)) {
-            assert!(PATTERNS.contains(&used.trim_start_matches("shared/")), "{pattern} depends on {used}");
+    for folder in entries(LAYERS[0]) {
+        for used in own_dependencies(&folder) {
+            assert!(used.starts_with(LAYERS[0]), "{} depends on {used}", folder.display());
         }
     }
 }
 
 #[test]
 fn a_pattern_crate_knows_nothing_of_pymusic() {
-    let mut paths = PATTERNS.map(|pattern| root().join("shared").join(pattern).join("src")).to_vec();
+    let mut paths: Vec<_> = entries(LAYERS[0]).iter().map(|pattern| pattern.join("src")).collect();
     while let Some(path) = paths.pop() {
         if path.is_dir() {
             paths.extend(entries(&path));
@@ -63,7 +63,7 @@ fn a_pattern_crate_knows_nothing_of_pymusic() {
 
 #[test]
 fn the_dependency_rules_see_real_dependencies() {
-    assert!(own_dependencies(&root().join("cli")).contains(&"services/podcasts".to_owned()));
+    assert!(own_dependencies(&root().join("tools/cli")).contains(&"services/podcasts".to_owned()));
 }
 
 /// The folders of the workspace's crates that this one is built with.

@@ -44,7 +44,7 @@ pub async fn show(tour: &Tour) -> Result<()> {
     print::lesson(
         "a slow service makes its callers slow, and then theirs. A breaker turns the wait into a quick \
          refusal, gives the sick service room to recover, and finds out by itself when it has.",
-        &["shared/breaker/src/circuit.rs", "services/monolith/src/home.rs"],
+        &["shared/patterns/breaker/src/circuit.rs", "services/monolith/src/home.rs"],
     );
     Ok(())
 }

@@ -46,7 +46,7 @@ pub async fn show(tour: &Tour) -> Result<()> {
     print::lesson(
         "retrying a bad event for ever blocks its partition, and skipping it loses it. A dead letter keeps \
          its bytes and its reason, raises an alert, and is replayed to the one consumer that failed.",
-        &["shared/inbox/src/park.rs", "shared/inbox/src/dead_letters.rs"],
+        &["shared/patterns/inbox/src/park.rs", "shared/patterns/inbox/src/dead_letters.rs"],
     );
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! The busiest endpoints at their services, beside pgbench running the SQL in bench/api/busy.
+//! The busiest endpoints at their services, beside pgbench running the SQL in tools/bench/api/busy.
 //!
 //! wrk, the service and the database share the machine. The service that publishes also pays for its relay and Kafka.
 

@@ -1,4 +1,4 @@
-//! The calls in bench/api/calls.txt, sent at a fixed rate.
+//! The calls in tools/bench/api/calls.txt, sent at a fixed rate.
 
 use std::fmt;
 use std::time::Duration;
@@ -13,8 +13,8 @@ use uuid::Uuid;
 use super::site::{Site, id_of};
 use crate::frame::Runs;
 
-const AUDIO: &[u8] = include_bytes!("../../../shared/media/tests/media/files/tone.mp3");
-const PICTURE: &[u8] = include_bytes!("../../../services/podcasts/assets/cover.png");
+const AUDIO: &[u8] = include_bytes!("../../../../shared/domain/media/tests/media/files/tone.mp3");
+const PICTURE: &[u8] = include_bytes!("../../../../services/podcasts/assets/cover.png");
 /// In February 2025, and the rows fill that year.
 const DEEP_CURSOR: &str = "1738800000000000_00000000000000000000000000000000";
 /// Between the starts of two calls, whether or not the first has ended.

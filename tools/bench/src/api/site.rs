@@ -1,4 +1,4 @@
-//! A stack whose databases are filled by the scripts in bench/api/data.
+//! A stack whose databases are filled by the scripts in tools/bench/api/data.
 
 use std::time::Instant;
 

@@ -34,7 +34,7 @@ pub async fn show(tour: &Tour) -> Result<()> {
     print::lesson(
         "an order spans three databases, and no transaction does. A saga saves its progress after each step \
          and undoes the finished ones in reverse, so it ends with all of them in effect or none.",
-        &["services/musician/src/orders/purchase.rs", "shared/saga/src/drive.rs"],
+        &["services/musician/src/orders/purchase.rs", "shared/patterns/saga/src/drive.rs"],
     );
     Ok(())
 }

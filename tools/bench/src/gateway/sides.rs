@@ -1,4 +1,4 @@
-//! Starts the upstream and each proxy, with the settings in bench/gateway.
+//! Starts the upstream and each proxy, with the settings in tools/bench/gateway.
 
 use std::fs;
 use std::net::SocketAddr;
