@@ -61,13 +61,7 @@ impl Media {
 
     /// Creates or updates the table `media_files`.
     pub async fn new(db: &PgPool, store: Store) -> anyhow::Result<Self> {
-        let mut migrator = sqlx::migrate!();
-        migrator.dangerous_set_table_name("_media_migrations");
-        migrator.set_ignore_missing(true);
-        let mut connection = db.acquire().await?;
-        // A migration that fails keeps its session's lock, and would hold up every other replica.
-        connection.close_on_drop();
-        migrator.run_direct(None, &mut *connection, false).await?;
+        migrator::run(db, migrator::recorded_in("_media_migrations", sqlx::migrate!())).await?;
         Ok(Self { db: db.clone(), store, uploads: Semaphore::new(MAX_UPLOADS).into() })
     }
 
