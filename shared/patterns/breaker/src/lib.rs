@@ -1,15 +1,19 @@
 #![doc = include_str!("../README.md")]
 #![warn(missing_docs)]
 
+mod bulkhead;
 mod circuit;
 mod layer;
+mod replicas;
 
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+pub use bulkhead::{Bulkhead, BulkheadFull, BulkheadPermit};
 use circuit::{Circuit, Outcome, Ticket};
 pub use layer::{BreakerLayer, Guarded};
+pub use replicas::Replicas;
 
 /// Guards the calls to one other service. Clones share their state.
 #[derive(Clone, Debug)]

@@ -1,10 +1,9 @@
 //! The client for a side's [routes](crate::Slice::routes), used by the other side and by the coordinator.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use axum::http::StatusCode;
+use breaker::Replicas;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -19,9 +18,7 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 pub struct Peer {
     name: &'static str,
     http: reqwest::Client,
-    replicas: Arc<[String]>,
-    /// Calls stay with one replica until it fails.
-    preferred: Arc<AtomicUsize>,
+    replicas: Replicas<String>,
 }
 
 impl Peer {
@@ -33,7 +30,7 @@ impl Peer {
     ) -> Self {
         let replicas =
             replicas.into_iter().map(|url| url.to_string().trim_end_matches('/').to_owned()).collect();
-        Self { name, http, replicas, preferred: Arc::default() }
+        Self { name, http, replicas }
     }
 
     /// The name that it was given.
@@ -78,14 +75,12 @@ impl Peer {
         input: &impl Serialize,
     ) -> Result<T> {
         let mut reason = "it has no address".to_owned();
-        let first = self.preferred.load(Ordering::Relaxed);
-        for replica in (first..first + self.replicas.len()).map(|turn| turn % self.replicas.len()) {
-            let url = format!("{}/handover/{slice}/{action}", self.replicas[replica]);
-            // Moved on beforehand, so that a frozen replica is passed over even if this call is dropped.
-            self.preferred.store(replica + 1, Ordering::Relaxed);
+        for replica in self.replicas.in_turn() {
+            let url = format!("{replica}/handover/{slice}/{action}");
             match self.http.post(url).json(input).timeout(timeout).send().await {
                 Ok(reply) => {
-                    self.preferred.store(replica, Ordering::Relaxed);
+                    // Plain round robin would send every other call to a frozen replica.
+                    self.replicas.prefer(replica);
                     return self.read(reply).await;
                 }
                 Err(error) if error.is_connect() => reason = "it cannot be reached".to_owned(),

@@ -1,4 +1,6 @@
 //! The breaker, on a paused clock.
 
+mod bulkheads;
 mod histories;
+mod replicas;
 mod states;
