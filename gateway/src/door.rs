@@ -90,6 +90,7 @@ async fn pass(
     }
 
     headers::vouch(request.headers_mut(), client, user.as_deref(), rules.upstream_token.as_ref());
+    request.headers_mut().insert(server::headers::TIMEOUT_MS, route.timeout_ms.clone());
     route.strip_prefix(request.uri_mut())?;
     Ok(route.upstream.forward(request).await?.map(Body::from))
 }

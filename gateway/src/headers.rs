@@ -2,6 +2,7 @@
 
 use http::header::{AUTHORIZATION, HOST};
 use http::{HeaderMap, HeaderName, HeaderValue, Request};
+use server::headers::{GATEWAY_TOKEN, USER_ID, USER_ROLE};
 
 use crate::client::Client;
 use crate::refusal::Refusal;
@@ -13,9 +14,6 @@ pub const MAX_TARGET_BYTES: usize = 8 * 1024;
 pub const MAX_HEADER_BYTES: usize = 16 * 1024;
 pub const MAX_HEADERS: usize = 80;
 
-const USER_ID: HeaderName = HeaderName::from_static("x-user-id");
-const USER_ROLE: HeaderName = HeaderName::from_static("x-user-role");
-const GATEWAY_TOKEN: HeaderName = HeaderName::from_static("x-gateway-token");
 pub const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 const FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
 const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
@@ -70,6 +68,8 @@ fn is_reserved(name: &str, is_behind_proxy: bool) -> bool {
     if name.contains('_') {
         return is_reserved(&name.replace('_', "-"), false);
     }
-    matches!(name, "x-user-id" | "x-user-role" | "x-gateway-token" | "x-real-ip" | "forwarded")
-        || (!is_behind_proxy && name.starts_with("x-forwarded-"))
+    matches!(
+        name,
+        "x-user-id" | "x-user-role" | "x-gateway-token" | "x-timeout-ms" | "x-real-ip" | "forwarded"
+    ) || (!is_behind_proxy && name.starts_with("x-forwarded-"))
 }

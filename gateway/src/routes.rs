@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use http::{Method, Request, Uri};
+use http::{HeaderValue, Method, Request, Uri};
 use proxy::Upstream;
 
 use crate::limits::Limit;
@@ -26,6 +26,8 @@ pub struct Route {
     pub access: Access,
     pub limit: Option<Limit>,
     pub upstream: Upstream,
+    /// The value of `x-timeout-ms`, formatted once.
+    pub timeout_ms: HeaderValue,
     pub meter: Meter,
 }
 
@@ -33,8 +35,9 @@ impl Routes {
     pub fn new(settings: &Settings) -> anyhow::Result<Self> {
         let mut routes: Vec<Route> = Vec::new();
         for wanted in &settings.routes {
-            let route = Route::new(wanted.get_ref())
-                .map_err(|error| settings.fault(&wanted.get_ref().upstream, error))?;
+            let replicas = settings.replicas(wanted.get_ref())?;
+            let route = Route::new(wanted.get_ref(), replicas.get_ref())
+                .map_err(|error| settings.fault(&replicas, error))?;
             if routes.iter().any(|earlier| earlier.ties_with(&route)) {
                 return Err(settings.fault(wanted, "an earlier route has the same prefix and method"));
             }
@@ -73,7 +76,7 @@ impl Routes {
 }
 
 impl Route {
-    fn new(route: &settings::Route) -> Result<Self, proxy::BadUpstream> {
+    fn new(route: &settings::Route, replicas: &[String]) -> Result<Self, proxy::BadUpstream> {
         let name = route.name();
         let mut methods = route.methods.0.clone();
         if methods.contains(&Method::GET) {
@@ -88,7 +91,8 @@ impl Route {
             strips_prefix: route.strip_prefix,
             access: route.access,
             limit: route.limit.map(|rate| Limit::new(rate, "to this route")),
-            upstream: Upstream::new(&name, route.upstream.get_ref(), proxy)?,
+            upstream: Upstream::new(&name, replicas, proxy)?,
+            timeout_ms: HeaderValue::from(proxy.timeout.as_millis() as u64),
             meter: Meter::new(name),
         })
     }

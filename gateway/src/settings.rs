@@ -2,6 +2,7 @@
 
 mod values;
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::fs;
 use std::net::SocketAddr;
@@ -12,7 +13,7 @@ use anyhow::{Context, anyhow};
 use serde::Deserialize;
 use toml::Spanned;
 pub use values::Rate;
-use values::{Audience, Methods, Network, Origin, Prefix, WebAddress};
+use values::{Audience, Methods, Network, Origin, Prefix, Upstream, WebAddress};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -27,6 +28,8 @@ pub struct Settings {
     #[serde(default)]
     pub limits: Limits,
     pub cors: Option<Cors>,
+    #[serde(default)]
+    upstreams: BTreeMap<String, Spanned<Vec<String>>>,
     /// Required, so that a reload of a half-written file cannot remove every route.
     #[serde(rename = "route")]
     pub routes: Vec<Spanned<Route>>,
@@ -68,7 +71,7 @@ pub struct Route {
     pub exact: bool,
     #[serde(default)]
     pub methods: Methods,
-    pub upstream: Spanned<Vec<String>>,
+    upstream: Spanned<Upstream>,
     #[serde(default)]
     pub strip_prefix: bool,
     /// It has no default, so that no route is public by oversight.
@@ -91,6 +94,18 @@ impl Settings {
         let text = fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?;
         let settings = toml::from_str(&text).with_context(|| format!("{} is not valid", file.display()))?;
         Ok(Self { file: file.to_owned(), text, ..settings })
+    }
+
+    /// The addresses of a route's replicas, with the position in the file where they are listed.
+    pub fn replicas(&self, route: &Route) -> anyhow::Result<Spanned<Vec<String>>> {
+        match route.upstream.get_ref() {
+            Upstream::Addresses(addresses) => Ok(Spanned::new(route.upstream.span(), addresses.clone())),
+            Upstream::Name(name) => {
+                self.upstreams.get(name).cloned().ok_or_else(|| {
+                    self.fault(&route.upstream, format!("`{name}` is not a name in [upstreams]"))
+                })
+            }
+        }
     }
 
     /// An error that names the line of `value`.

@@ -34,6 +34,13 @@ impl TryFrom<String> for Prefix {
     }
 }
 
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected a name from [upstreams], or a list of addresses")]
+pub enum Upstream {
+    Name(String),
+    Addresses(Vec<String>),
+}
+
 /// Empty only if the key is left out.
 #[derive(Default, Deserialize)]
 #[serde(try_from = "Vec<String>")]

@@ -166,3 +166,30 @@ async fn a_silent_upstream_gives_504_at_the_routes_timeout() {
     let gateway = Gateway::start(&route("/", &upstream.url, "public").replace("60000", "100")).await;
     assert!(gateway.get("/slow", &[]).await.problem(504).contains("in time"));
 }
+
+#[tokio::test]
+async fn the_upstream_is_told_the_routes_timeout_whatever_the_client_claims() {
+    let upstream = Mock::start().await.url;
+    let default = route("/default", &upstream, "public").replace("timeout_ms = 60000", "");
+    let gateway = Gateway::start(&(route("/", &upstream, "public") + &default)).await;
+    let claims = [("x-timeout-ms", "1"), ("x_timeout_ms", "1"), ("connection", "x-timeout-ms")];
+
+    let seen = gateway.get("/", &claims).await.json();
+
+    assert!(seen["x-timeout-ms"] == "60000" && seen["x_timeout_ms"].is_null(), "{seen}");
+    assert_eq!(gateway.get("/default", &claims[..1]).await.json()["x-timeout-ms"], "10000");
+}
+
+#[tokio::test]
+async fn routes_share_a_named_upstream_but_not_its_breakers() {
+    let upstream = Mock::start().await.url;
+    let routes = route("/a", "shop", "public") + &route("/b", "shop", "public");
+    let routes = routes.replace("['shop']", "'shop'");
+    let gateway = Gateway::start(&format!("[upstreams]\nshop = ['{upstream}']\n{routes}")).await;
+
+    let breakers = &gateway.internal("/status").await.json()["breakers"];
+    for prefix in ["/a", "/b"] {
+        assert_eq!(gateway.get(prefix, &[]).await.json()["mock"], upstream);
+        assert_eq!(breakers[format!("{prefix}/* {upstream}")], "closed");
+    }
+}

@@ -19,6 +19,12 @@ prefix = "/b"
 methods = ["GET", "POST"]
 upstream = ["http://127.0.0.1:2"]
 access = 'public'
+[[route]]
+prefix = "/c"
+upstream = "shop"
+access = "public"
+[upstreams]
+shop = ["http://127.0.0.1:3"]
 "#;
 
 async fn complaint(settings: &str) -> String {
@@ -50,6 +56,9 @@ async fn a_bad_setting_is_named_with_its_line() {
         ("timeout_ms = 10", "timeout_ms = 0", 11, "nonzero"),
         ("\"/b\"", "\"/A/\"", 12, "same prefix"),
         ("'public'", "'user'", 12, "[auth]"),
+        ("\"shop\"", "\"shoe\"", 19, "`shoe` is not a name in [upstreams]"),
+        ("\"shop\"", "3", 19, "a name from [upstreams], or a list"),
+        ("127.0.0.1:3", "127.0.0.1:3/v1", 22, "no path"),
     ] {
         let complaint = complaint(&GOOD.replace(good, bad)).await;
         let has_line = [',', ':'].iter().any(|end| complaint.contains(&format!("line {line}{end}")));

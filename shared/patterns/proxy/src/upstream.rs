@@ -62,7 +62,18 @@ impl Upstream {
     /// Sends the request to the next replica that takes it, and returns once the reply's headers are in.
     /// Path and query go as they are. Any status is an `Ok`.
     pub async fn forward(&self, request: Request<impl Into<Body>>) -> Result<Response<Incoming>, Error> {
-        let mut trip = Trip::new(request.map(Into::into), &self.settings);
+        self.forward_with_timeout(request, self.settings.timeout).await
+    }
+
+    /// Like [`forward`](Self::forward), with `timeout` in place of [`Settings::timeout`] for this request.
+    ///
+    /// A timeout counts against the replica's breaker, so do not let an untrusted client choose it.
+    pub async fn forward_with_timeout(
+        &self,
+        request: Request<impl Into<Body>>,
+        timeout: Duration,
+    ) -> Result<Response<Incoming>, Error> {
+        let mut trip = Trip::new(request.map(Into::into), &Settings { timeout, ..self.settings });
         let (before, after) =
             self.replicas.split_at(self.turn.fetch_add(1, Ordering::Relaxed) % self.replicas.len());
         let mut failure = None;

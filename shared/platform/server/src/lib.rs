@@ -2,6 +2,7 @@
 
 mod accept;
 mod drain;
+pub mod headers;
 pub mod problem;
 mod signal;
 mod socket;

@@ -7,7 +7,7 @@ use futures::FutureExt;
 use proxy::{Error, Settings, Upstream};
 use tokio::join;
 
-use crate::wire::{Mock, OK, Wire, dead_address, patient, request};
+use crate::wire::{Mock, OK, Wire, dead_address, patient, request, within_a_minute};
 
 /// One failure opens the breaker, and it stays open.
 pub fn touchy() -> Settings {
@@ -131,4 +131,14 @@ async fn the_cap_counts_requests_that_wait_for_headers_and_not_open_streams() {
     let (reply, _) =
         join!(upstream.forward(request("GET", "")), async { mock.accept().await.answer(OK).await });
     assert_eq!(reply.unwrap().status(), 200);
+}
+
+#[tokio::test]
+async fn one_request_can_have_a_timeout_of_its_own() {
+    let mock = Mock::start().await;
+    let upstream = mock.upstream(Settings { timeout: Duration::from_secs(600), ..patient() });
+
+    let reply = upstream.forward_with_timeout(request("GET", ""), Duration::from_millis(50));
+
+    assert!(matches!(within_a_minute(reply).await, Err(Error::TimedOut)));
 }
