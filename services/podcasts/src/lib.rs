@@ -20,7 +20,6 @@ use runtime::{PublicUrl, Service};
 use sqlx::PgPool;
 
 use crate::links::Links;
-pub use import::MAX_FEED_MEGABYTES;
 
 #[derive(Clone)]
 struct App {

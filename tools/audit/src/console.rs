@@ -9,18 +9,18 @@ use handover::Comparison;
 use runtime::List;
 
 use super::findings::Findings;
-use crate::operate::{Client, Refusal};
+use operator::{Client, Refusal};
 
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 
-/// Waits until the system is at rest. If it is not after `patience`, the findings say why.
-pub async fn settle(admin: &Client, patience: Duration) -> Findings {
+/// Waits until the system is at rest. If it is not after `timeout`, the findings say why.
+pub async fn settle(admin: &Client, timeout: Duration) -> Findings {
     let started = Instant::now();
     let mut findings = Findings::default();
     loop {
         match admin.get::<SystemStatus>("/admin/status").await {
             Ok(status) if status.settled => return findings,
-            _ if started.elapsed() < patience => tokio::time::sleep(LOOK_EVERY).await,
+            _ if started.elapsed() < timeout => tokio::time::sleep(LOOK_EVERY).await,
             Ok(status) => break explain(&status, &mut findings),
             Err(error) => break findings.add(format!("the console gives no status: {error:#}")),
         }

@@ -11,8 +11,8 @@ use sqlx::{FromRow, PgConnection};
 
 use super::findings::Findings;
 use super::rules::connect;
-use crate::operate::{Client, Refusal};
-use crate::stack::Stack;
+use crate::Databases;
+use operator::{Client, Refusal};
 
 /// Events looked up with one query.
 const BATCH: usize = 5000;
@@ -41,7 +41,7 @@ struct Published {
     published_at: DateTime<Utc>,
 }
 
-pub async fn find_lost(stack: &Stack, admin: &Client, findings: &mut Findings) -> Result<()> {
+pub async fn find_lost(urls: &Databases, admin: &Client, findings: &mut Findings) -> Result<()> {
     let flows: Vec<Flow> = match admin.get("/admin/flows").await {
         Err(error) if Refusal::status_of(&error).is_some() => {
             findings.add(format!("the console does not know who consumes what: {error}"));
@@ -59,7 +59,7 @@ pub async fn find_lost(stack: &Stack, admin: &Client, findings: &mut Findings) -
     }
     for ((publisher, consumer), types) in routes {
         let (mut journal, mut inbox) =
-            tokio::try_join!(connect(stack, publisher), connect(stack, &consumer.service))?;
+            tokio::try_join!(connect(urls, publisher), connect(urls, &consumer.service))?;
         let published = sqlx::query_as(
             "select event_id, type, key, published_at from outbox_journal where type = any($1)",
         );

@@ -3,9 +3,9 @@
 //! It is the one program that reads every database, and it only reads. The checks are in `checks/`.
 
 mod checks;
+mod console;
 mod events;
 mod findings;
-mod operator;
 mod rules;
 
 use std::time::Duration;
@@ -14,14 +14,15 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use clap::builder::PossibleValuesParser;
 
-use crate::operate::Client;
-use crate::stack::Stack;
 use checks::{CHECKS, Check};
 use findings::Findings;
+use operator::{Client, Deployment};
 
 /// The databases are read one after another, so a request that arrives in between looks like a fault.
 /// A real one is the same at the next look.
 const LOOKS: usize = 3;
+
+type Databases = std::collections::BTreeMap<String, String>;
 
 #[derive(Args)]
 pub struct Audit {
@@ -34,21 +35,21 @@ pub struct Audit {
 }
 
 impl Audit {
-    pub async fn run(self, stack: &Stack) -> Result<()> {
-        let admin = Client::admin(stack).await?;
+    pub async fn run(self, deployment: &Deployment, urls: &Databases) -> Result<()> {
+        let admin = deployment.admin().await?;
         let wait = Duration::from_secs(self.wait);
-        let unsettled = operator::settle(&admin, wait).await;
+        let unsettled = console::settle(&admin, wait).await;
         let mut failed =
             Vec::from_iter(unsettled.show("settled", "Every service is up, and has no work waiting"));
 
         for check in CHECKS.iter().filter(|check| self.skip.iter().all(|name| name != check.name)) {
-            let mut findings = look(check, stack, &admin).await?;
+            let mut findings = look(check, urls, &admin).await?;
             for _ in 1..LOOKS {
                 if findings.is_empty() || !unsettled.is_empty() {
                     break;
                 }
-                operator::settle(&admin, wait).await;
-                let earlier = std::mem::replace(&mut findings, look(check, stack, &admin).await?);
+                console::settle(&admin, wait).await;
+                let earlier = std::mem::replace(&mut findings, look(check, urls, &admin).await?);
                 if earlier == findings {
                     break;
                 }
@@ -60,10 +61,10 @@ impl Audit {
     }
 }
 
-async fn look(check: &Check, stack: &Stack, admin: &Client) -> Result<Findings> {
+async fn look(check: &Check, urls: &Databases, admin: &Client) -> Result<Findings> {
     let mut findings = Findings::default();
     for rule in check.rules {
-        let applied = rule.apply(stack, admin, &mut findings).await;
+        let applied = rule.apply(urls, admin, &mut findings).await;
         applied.with_context(|| format!("cannot check the {}", check.name))?;
     }
     Ok(findings)

@@ -6,9 +6,9 @@ use futures::stream::BoxStream;
 use sqlx::{AssertSqlSafe, Connection, FromRow, PgConnection};
 
 use super::findings::Findings;
-use super::{events, operator};
-use crate::operate::Client;
-use crate::stack::Stack;
+use super::{console, events};
+use crate::Databases;
+use operator::Client;
 
 /// Each query selects two columns: the id of a thing, and a fact about it.
 pub enum Rule {
@@ -36,11 +36,11 @@ struct Fact {
 }
 
 impl Rule {
-    pub async fn apply(&self, stack: &Stack, admin: &Client, findings: &mut Findings) -> Result<()> {
+    pub async fn apply(&self, urls: &Databases, admin: &Client, findings: &mut Findings) -> Result<()> {
         match self {
             Self::None { of, services, sql } => {
                 for service in *services {
-                    let mut database = connect(stack, service).await?;
+                    let mut database = connect(urls, service).await?;
                     let mut found = facts(&mut database, sql);
                     while let Some(Fact { id, fact }) = found.try_next().await? {
                         findings.add(format!("{of} {id}: {fact}, in {service}"));
@@ -48,9 +48,9 @@ impl Rule {
                 }
                 Ok(())
             }
-            Self::Agree { on, sides } => compare(on, sides, stack, findings).await,
-            Self::SlicesMatch => operator::compare_slices(admin, findings).await,
-            Self::EventsArrived => events::find_lost(stack, admin, findings).await,
+            Self::Agree { on, sides } => compare(on, sides, urls, findings).await,
+            Self::SlicesMatch => console::compare_slices(admin, findings).await,
+            Self::EventsArrived => events::find_lost(urls, admin, findings).await,
         }
     }
 }
@@ -59,10 +59,10 @@ impl Rule {
 async fn compare(
     thing: &str,
     [left, right]: &[Side; 2],
-    stack: &Stack,
+    urls: &Databases,
     findings: &mut Findings,
 ) -> Result<()> {
-    let mut databases = tokio::try_join!(connect(stack, left.service), connect(stack, right.service))?;
+    let mut databases = tokio::try_join!(connect(urls, left.service), connect(urls, right.service))?;
     let (mut lefts, mut rights) = (facts(&mut databases.0, left.sql), facts(&mut databases.1, right.sql));
     let mut heads = [lefts.try_next().await?, rights.try_next().await?];
 
@@ -90,7 +90,7 @@ fn facts<'a>(database: &'a mut PgConnection, sql: &'static str) -> BoxStream<'a,
     sqlx::query_as(AssertSqlSafe(sorted)).fetch(database)
 }
 
-pub async fn connect(stack: &Stack, service: &str) -> Result<PgConnection> {
-    let url = stack.databases.get(service).with_context(|| format!("{service} has no database"))?;
+pub async fn connect(urls: &Databases, service: &str) -> Result<PgConnection> {
+    let url = urls.get(service).with_context(|| format!("{service} has no database"))?;
     PgConnection::connect(url).await.with_context(|| format!("cannot connect to the database of {service}"))
 }

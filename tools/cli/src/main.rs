@@ -1,20 +1,13 @@
 //! `pymusic`: runs Py.Music without Docker, and operates it.
 
-mod audit;
-mod compose;
-mod local;
-mod operate;
 mod serve;
-mod stack;
-mod tour;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
-
-use crate::local::Order;
+use stack::Stack;
 
 /// Runs Py.Music, a music service made of microservices, and operates it. Start with `pymusic up`.
 #[derive(Parser)]
@@ -30,15 +23,23 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Start PostgreSQL, Kafka and every service
-    Up(local::Up),
+    Up(stack::Up),
     /// Stop everything, and keep the data
     Down,
     /// Show what the processes have written
-    Logs(local::Logs),
+    Logs(stack::Logs),
     #[command(flatten)]
-    Order(Order),
+    Control(stack::Control),
+    /// Show what runs, the admin's sign-in, lag, dead letters, stuck sagas and unsent mail
+    Status {
+        /// Print addresses, secrets and process ids, for a script. This works whatever is down
+        #[arg(long)]
+        json: bool,
+    },
     #[command(flatten)]
-    Operate(operate::Command),
+    Operate(operator::Command),
+    /// Check across all services that nothing is lost, doubled or left unfinished
+    Audit(audit::Audit),
     /// Watch each pattern at work on the running stack
     Tour(tour::Options),
     /// Run one service in the foreground
@@ -50,7 +51,7 @@ enum Command {
         shell: clap_complete::Shell,
     },
     #[command(subcommand, hide = true)]
-    Compose(compose::Step),
+    Compose(stack::compose::Step),
 }
 
 fn main() -> ExitCode {
@@ -69,10 +70,15 @@ fn run(dir: &Path, command: Command) -> Result<()> {
     let dir = &std::path::absolute(dir)?;
     match command {
         Command::Up(up) => block_on(up.run(dir)),
-        Command::Down => block_on(local::down(dir)),
+        Command::Down => block_on(stack::down(dir)),
         Command::Logs(logs) => logs.run(dir),
-        Command::Order(order) => block_on(order.send(dir)),
-        Command::Operate(command) => block_on(command.run(dir)),
+        Command::Control(control) => block_on(control.send(dir)).map(|reply| println!("{reply}")),
+        Command::Status { json } => block_on(Stack::running(dir)?.print_status(json)),
+        Command::Operate(command) => block_on(command.run(&Stack::running(dir)?.deployment())),
+        Command::Audit(audit) => {
+            let stack = Stack::running(dir)?;
+            block_on(audit.run(&stack.deployment(), &stack.databases))
+        }
         Command::Tour(tour) => block_on(tour.run(dir)),
         Command::Serve(serve) => serve.run(),
         Command::Compose(step) => block_on(step.run(dir)),
@@ -84,7 +90,7 @@ fn run(dir: &Path, command: Command) -> Result<()> {
 }
 
 /// The runtime is made here and not around `main`, because the gateway makes threads of its own.
-fn block_on(work: impl Future<Output = Result<()>>) -> Result<()> {
+fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     tokio::runtime::Runtime::new()?.block_on(work)
 }
 

@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use clap::Args;
 use clap::builder::{PossibleValue, PossibleValuesParser};
+use stack::SERVICES;
 
-use crate::stack::SERVICES;
+use crate::block_on;
 
 #[derive(Args)]
 #[command(
@@ -23,11 +24,19 @@ pub struct Serve {
 
 impl Serve {
     pub fn run(self) -> Result<()> {
-        match (SERVICES.iter().find(|service| service.name == self.name), self.config) {
-            (Some(service), None) => (service.run)(),
-            (Some(_), Some(_)) => bail!("--config is for the gateway. A service reads environment variables"),
-            (None, Some(config)) => gateway::run(&config),
-            (None, None) => bail!("the gateway needs --config FILE"),
+        match (self.name.as_str(), self.config) {
+            ("gateway", Some(config)) => gateway::run(&config),
+            ("gateway", None) => bail!("the gateway needs --config FILE"),
+            (_, Some(_)) => bail!("--config is for the gateway. A service reads environment variables"),
+            ("strangler", None) => block_on(strangler::run()),
+            ("monolith", None) => block_on(monolith::run()),
+            ("podcasts", None) => block_on(podcasts::run()),
+            ("musician", None) => block_on(musician::run()),
+            ("payments", None) => block_on(payments::run()),
+            ("notifications", None) => block_on(notifications::run()),
+            ("console", None) => block_on(console::run()),
+            ("card-sandbox", None) => block_on(card_sandbox::run()),
+            (name, None) => bail!("this binary does not link `{name}`: add it to {}", file!()),
         }
     }
 }

@@ -9,8 +9,6 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::stack::{SignIn, Stack};
-
 /// Over the gateway's longest timeout, so that its explanation arrives first.
 const TIMEOUT: Duration = Duration::from_secs(310);
 /// How often a request that met a rate limit is sent again.
@@ -21,6 +19,12 @@ pub struct Client {
     http: reqwest::Client,
     base: String,
     token: Option<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct SignIn {
+    pub email: String,
+    pub password: String,
 }
 
 /// The error for a reply that is no success.
@@ -38,10 +42,6 @@ impl Refusal {
 }
 
 impl Client {
-    pub async fn admin(stack: &Stack) -> Result<Self> {
-        Self::visitor(&stack.gateway)?.sign_in(&stack.admin).await.context("cannot sign in as the admin")
-    }
-
     /// A client with no token.
     pub fn visitor(base: &str) -> Result<Self> {
         // The stack speaks plain HTTP, so this works on a host with no CA certificates too.

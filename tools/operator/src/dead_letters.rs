@@ -11,8 +11,7 @@ use serde::Deserialize;
 use serde_json::json;
 use uuid::Uuid;
 
-use super::{Client, print_table, printable};
-use crate::stack::Stack;
+use crate::{Client, Deployment, print_table, printable};
 
 /// The most that one call lists or changes.
 const PAGE: usize = 200;
@@ -67,8 +66,8 @@ struct Choice {
 }
 
 impl DeadLetters {
-    pub async fn run(self, stack: &Stack) -> Result<()> {
-        let admin = Client::admin(stack).await?;
+    pub async fn run(self, deployment: &Deployment) -> Result<()> {
+        let admin = deployment.admin().await?;
         match self.action.unwrap_or(Action::List(Filter::default())) {
             Action::List(filter) => list(&admin, &filter).await,
             Action::Show { id, raw } => show(&admin, id, raw).await,

@@ -4,16 +4,16 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
+use contracts::MAX_FEED_MEGABYTES;
 use reqwest::Method;
 use serde::Deserialize;
 use uuid::Uuid;
 
-use super::Client;
-use crate::stack::{SignIn, Stack};
+use crate::{Client, Deployment, SignIn};
 
 /// The longest silence from the feed's host.
 const SILENCE: Duration = Duration::from_secs(30);
-const MAX_BYTES: u64 = podcasts::MAX_FEED_MEGABYTES * 1024 * 1024;
+const MAX_BYTES: u64 = MAX_FEED_MEGABYTES * 1024 * 1024;
 
 #[derive(Args)]
 pub struct Import {
@@ -47,12 +47,12 @@ struct Skipped {
 }
 
 impl Import {
-    pub async fn run(self, stack: &Stack) -> Result<()> {
+    pub async fn run(self, deployment: &Deployment) -> Result<()> {
         let author = match self.email.zip(self.password) {
             Some((email, password)) => {
-                Client::visitor(&stack.gateway)?.sign_in(&SignIn { email, password }).await?
+                Client::visitor(&deployment.gateway)?.sign_in(&SignIn { email, password }).await?
             }
-            None => Client::admin(stack).await?,
+            None => deployment.admin().await?,
         };
         let feed = if self.feed.starts_with("http://") || self.feed.starts_with("https://") {
             download(&self.feed).await.context("cannot download the feed")?
@@ -67,7 +67,7 @@ impl Import {
             println!("Skipped   item {item}, \"{title}\". {reason}");
         }
         println!("Show      {show_id}");
-        println!("Feed      {}/podcasts-svc/shows/{show_id}/feed.xml", stack.gateway);
+        println!("Feed      {}/podcasts-svc/shows/{show_id}/feed.xml", deployment.gateway);
         Ok(())
     }
 }
@@ -91,6 +91,6 @@ async fn download(url: &str) -> Result<Vec<u8>> {
 }
 
 fn within_limit(bytes: u64) -> Result<()> {
-    ensure!(bytes <= MAX_BYTES, "it is larger than {} MB", podcasts::MAX_FEED_MEGABYTES);
+    ensure!(bytes <= MAX_BYTES, "it is larger than {} MB", MAX_FEED_MEGABYTES);
     Ok(())
 }

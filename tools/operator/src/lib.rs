@@ -1,7 +1,8 @@
-//! The commands that work through the gateway, and so on any stack. Each has a file of its own.
+//! The operator's commands, a file each. They call only the gateway, so they work on any deployment.
 
 mod client;
 mod dead_letters;
+mod deployment;
 mod import;
 mod mails;
 mod sagas;
@@ -10,18 +11,15 @@ mod status;
 mod strangler;
 mod trace;
 
-use std::path::Path;
-
 use anyhow::Result;
 use clap::Subcommand;
 
-use crate::stack::Stack;
-pub use client::{Client, Refusal};
+pub use client::{Client, Refusal, SignIn};
+pub use deployment::Deployment;
+pub use status::print_status;
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Show what runs, the admin's sign-in, lag, dead letters, stuck sagas and unsent mail
-    Status(status::Status),
     /// Show the events that a request caused, and who has handled each
     Trace(trace::Trace),
     /// List, show, replay and discard the events that a consumer has given up on
@@ -37,29 +35,24 @@ pub enum Command {
     Strangler(strangler::Strangler),
     /// Import a podcast from its RSS feed
     Import(import::Import),
-    /// Check across all services that nothing is lost, doubled or left unfinished
-    Audit(crate::audit::Audit),
 }
 
 impl Command {
-    pub async fn run(self, dir: &Path) -> Result<()> {
-        let stack = Stack::running(dir)?;
+    pub async fn run(self, deployment: &Deployment) -> Result<()> {
         match self {
-            Self::Status(status) => status.run(&stack).await,
-            Self::Trace(trace) => trace.run(&stack).await,
-            Self::DeadLetters(letters) => letters.run(&stack).await,
-            Self::Mails(mails) => mails.run(&stack).await,
-            Self::Sagas(sagas) => sagas.run(&stack).await,
-            Self::Stats(stats) => stats.run(&stack).await,
-            Self::Strangler(slices) => slices.run(&stack).await,
-            Self::Import(import) => import.run(&stack).await,
-            Self::Audit(audit) => audit.run(&stack).await,
+            Self::Trace(trace) => trace.run(deployment).await,
+            Self::DeadLetters(letters) => letters.run(deployment).await,
+            Self::Mails(mails) => mails.run(deployment).await,
+            Self::Sagas(sagas) => sagas.run(deployment).await,
+            Self::Stats(stats) => stats.run(deployment).await,
+            Self::Strangler(slices) => slices.run(deployment).await,
+            Self::Import(import) => import.run(deployment).await,
         }
     }
 }
 
 /// Prints rows under a header, in columns as wide as their widest cell.
-fn print_table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) {
+pub fn print_table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) {
     let rows: Vec<_> = [header.map(str::to_uppercase)].into_iter().chain(rows).collect();
     let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
     let widths: [usize; N] = std::array::from_fn(width);

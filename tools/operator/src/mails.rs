@@ -7,8 +7,7 @@ use reqwest::Method;
 use runtime::List;
 use uuid::Uuid;
 
-use super::{Client, print_table, printable};
-use crate::stack::Stack;
+use crate::{Client, Deployment, print_table, printable};
 
 /// The most that one call lists.
 const PAGE: usize = 200;
@@ -44,8 +43,8 @@ struct Choice {
 }
 
 impl Mails {
-    pub async fn run(self, stack: &Stack) -> Result<()> {
-        let admin = Client::admin(stack).await?;
+    pub async fn run(self, deployment: &Deployment) -> Result<()> {
+        let admin = deployment.admin().await?;
         match self.action.unwrap_or(Action::List { blocked: false }) {
             Action::List { blocked: false } => {
                 print(find(&admin, MailState::Failed).await?, "No failed mail.")

@@ -8,8 +8,7 @@ use saga::Report;
 use serde::Serialize;
 use uuid::Uuid;
 
-use super::{Client, print_table};
-use crate::stack::Stack;
+use crate::{Deployment, print_table};
 
 #[derive(Args)]
 pub struct Sagas {
@@ -41,8 +40,8 @@ enum Action {
 }
 
 impl Sagas {
-    pub async fn run(self, stack: &Stack) -> Result<()> {
-        let admin = Client::admin(stack).await?;
+    pub async fn run(self, deployment: &Deployment) -> Result<()> {
+        let admin = deployment.admin().await?;
         match self.action.unwrap_or(Action::List { state: None, after: None }) {
             Action::List { state, after } => {
                 let request = admin.request(reqwest::Method::GET, "/admin/sagas");

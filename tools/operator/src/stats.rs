@@ -6,8 +6,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Subcommand;
 use contracts::operations::Rebuild;
 
-use super::Client;
-use crate::stack::Stack;
+use crate::Deployment;
 
 const PATH: &str = "/admin/stats/rebuild";
 const LOOK_EVERY: Duration = Duration::from_millis(500);
@@ -19,8 +18,8 @@ pub enum Stats {
 }
 
 impl Stats {
-    pub async fn run(self, stack: &Stack) -> Result<()> {
-        let admin = Client::admin(stack).await?;
+    pub async fn run(self, deployment: &Deployment) -> Result<()> {
+        let admin = deployment.admin().await?;
         let mut rebuild: Rebuild = admin.post(PATH, &()).await?;
         let new = rebuild.filling.unwrap_or(rebuild.live);
         println!("Filling generation {new} from the topics. It goes on if you stop this command.");

@@ -1,55 +1,19 @@
-//! `pymusic status`: what runs, and how far behind it is.
+//! `pymusic status`: which services answer, and how far behind they are.
 
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use clap::Args;
 use contracts::operations::{ServiceStatus, SystemStatus};
 
-use super::{Client, print_table};
-use crate::stack::Stack;
+use crate::{Deployment, print_table};
 
 /// People ask for the status when something is frozen, so it must not wait for long.
-const PATIENCE: Duration = Duration::from_secs(15);
+const TIMEOUT: Duration = Duration::from_secs(15);
 
-#[derive(Args)]
-pub struct Status {
-    /// Print addresses, secrets and process ids, for a script. This works whatever is down
-    #[arg(long)]
-    json: bool,
-}
-
-impl Status {
-    pub async fn run(self, stack: &Stack) -> Result<()> {
-        if self.json {
-            println!("{}", serde_json::to_string_pretty(stack)?);
-            return Ok(());
-        }
-        println!("Gateway  {}{}", stack.gateway, if stack.ready { "" } else { " (starting)" });
-        println!("Admin    {}  {}", stack.admin.email, stack.admin.password);
-        println!("Kafka    {}", stack.kafka);
-        if let Some(mail) = &stack.mail {
-            println!("Mail     {mail}");
-        }
-        if stack.supervisor.is_some() {
-            println!();
-            let rows = stack.processes.iter().map(|(name, ids)| [name.clone(), describe(stack, ids)]);
-            print_table(["name", "processes"], rows);
-        }
-
-        println!();
-        let ask = async { Client::admin(stack).await?.get("/admin/status").await };
-        match tokio::time::timeout(PATIENCE, ask).await.context("no answer in time").flatten() {
-            Ok(report) => print_report(&report),
-            Err(error) => println!("Lag, dead letters, sagas and mail are unknown: {error:#}"),
-        }
-        Ok(())
-    }
-}
-
-fn describe(stack: &Stack, ids: &[u32]) -> String {
-    let describe = |id| if stack.paused.contains(id) { format!("{id} (paused)") } else { format!("{id}") };
-    if ids.is_empty() { "down".into() } else { ids.iter().map(describe).collect::<Vec<_>>().join(", ") }
+pub async fn print_status(deployment: &Deployment) -> Result<()> {
+    let ask = async { deployment.admin().await?.get("/admin/status").await };
+    print_report(&tokio::time::timeout(TIMEOUT, ask).await.context("no answer in time")??);
+    Ok(())
 }
 
 fn print_report(report: &SystemStatus) {

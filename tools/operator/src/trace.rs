@@ -4,8 +4,7 @@ use anyhow::{Result, ensure};
 use clap::Args;
 use contracts::operations::{self, TracedEvent};
 
-use super::Client;
-use crate::stack::Stack;
+use crate::Deployment;
 
 #[derive(Args)]
 pub struct Trace {
@@ -14,11 +13,11 @@ pub struct Trace {
 }
 
 impl Trace {
-    pub async fn run(self, stack: &Stack) -> Result<()> {
+    pub async fn run(self, deployment: &Deployment) -> Result<()> {
         let is_plain = |char: char| char.is_ascii_alphanumeric() || "-_.".contains(char);
         ensure!(self.request_id.chars().all(is_plain), "a request id has only letters, digits and - _ .");
         let path = format!("/admin/trace/{}", self.request_id);
-        let operations::Trace { events, complete } = Client::admin(stack).await?.get(&path).await?;
+        let operations::Trace { events, complete } = deployment.admin().await?.get(&path).await?;
 
         println!("request {}", self.request_id);
         // An event whose cause is not among the events follows from the request itself.

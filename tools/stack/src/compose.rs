@@ -7,7 +7,7 @@ use anyhow::Result;
 use clap::Subcommand;
 use runtime::settings;
 
-use crate::stack::{self, SERVICES, Secrets, Stack, databases, gateway, sample, write_private};
+use crate::{SERVICES, Secrets, Stack, databases, gateway, sample, write_private};
 
 /// Holds a volume for each container, which mounts that one alone.
 const VOLUMES: &str = "/secrets";
@@ -80,7 +80,7 @@ async fn welcome(mut stack: Stack, secrets: &Secrets) -> Result<()> {
     stack.save()?;
     println!(
         "{}",
-        stack::greeting(&settings::required::<String>("PYMUSIC_PUBLIC_URL")?, "docker compose run --rm cli")
+        crate::greeting(&settings::required::<String>("PYMUSIC_PUBLIC_URL")?, "docker compose run --rm cli")
     );
     stop.cancelled().await;
     Ok(())

@@ -1,10 +1,13 @@
-//! What a stack is made of, whether `pymusic up` or Compose runs it.
+//! A whole Py.Music with a data folder: how it is set up, whether `pymusic up` or Compose runs it.
 
-pub mod databases;
-pub mod gateway;
-pub mod sample;
+pub mod compose;
+mod databases;
+mod gateway;
+mod local;
+mod sample;
 mod secrets;
 mod services;
+mod status;
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -14,9 +17,11 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use operator::{Deployment, SignIn};
 use serde::{Deserialize, Serialize};
 
-pub use secrets::Secrets;
+pub use local::{Control, Logs, Up, down};
+use secrets::Secrets;
 pub use services::{SERVICES, Service};
 
 const FILE: &str = "stack.json";
@@ -47,25 +52,13 @@ pub struct Stack {
     /// The ids of the processes that run.
     pub processes: BTreeMap<String, Vec<u32>>,
     pub paused: Vec<u32>,
-    /// Where `pymusic up` takes orders. Compose has no such thing.
+    /// Where `pymusic up` takes commands such as `kill`. Compose has no such thing.
     pub supervisor: Option<String>,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-pub struct SignIn {
-    pub email: String,
-    pub password: String,
 }
 
 impl Stack {
     /// A stack with these servers and secrets, and no services yet.
-    pub fn new(
-        dir: &Path,
-        gateway: String,
-        postgres: String,
-        kafka: String,
-        secrets: &Secrets,
-    ) -> Result<Self> {
+    fn new(dir: &Path, gateway: String, postgres: String, kafka: String, secrets: &Secrets) -> Result<Self> {
         Ok(Self {
             ready: false,
             dir: dir.into(),
@@ -98,6 +91,10 @@ impl Stack {
                 dir.display()
             )
         })
+    }
+
+    pub fn deployment(&self) -> Deployment {
+        Deployment { gateway: self.gateway.clone(), admin: self.admin.clone() }
     }
 
     pub fn save(&self) -> Result<()> {

@@ -7,12 +7,12 @@ use anyhow::{Context, Result, ensure};
 use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
 
-use super::{Secrets, SignIn, Stack};
-use crate::operate::{Client, Refusal};
+use super::{Secrets, Stack};
+use operator::{Client, Refusal, SignIn};
 
 const OWNER: &str = "label@pymusic.test";
 /// For events to reach the catalogue, and in phase `legacy` for an artist to reach the service.
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 const PAUSE: Duration = Duration::from_millis(300);
 /// The length of a sample episode. Each track names its own.
 const EPISODE_SECONDS: u16 = 12;
@@ -31,8 +31,8 @@ pub async fn load_once(stack: &Stack, secrets: &Secrets) {
 
 async fn load(stack: &Stack, secrets: &Secrets) -> Result<()> {
     let owner = SignIn { email: OWNER.into(), password: secrets.generated("sample-owner")? };
-    let client = patiently(|| sign_up(&stack.gateway, &owner)).await?;
-    patiently(|| add_what_is_missing(&client)).await
+    let client = retry(|| sign_up(&stack.gateway, &owner)).await?;
+    retry(|| add_what_is_missing(&client)).await
 }
 
 async fn sign_up(gateway: &str, owner: &SignIn) -> Result<Client> {
@@ -102,11 +102,11 @@ fn take_list(object: &mut Value, field: &str) -> Vec<Value> {
     }
 }
 
-async fn patiently<T, F: Future<Output = Result<T>>>(attempt: impl Fn() -> F) -> Result<T> {
+async fn retry<T, F: Future<Output = Result<T>>>(attempt: impl Fn() -> F) -> Result<T> {
     let started = Instant::now();
     loop {
         match attempt().await {
-            Err(_) if started.elapsed() < PATIENCE => tokio::time::sleep(PAUSE).await,
+            Err(_) if started.elapsed() < TIMEOUT => tokio::time::sleep(PAUSE).await,
             outcome => return outcome,
         }
     }

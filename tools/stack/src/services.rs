@@ -1,12 +1,9 @@
-//! The services behind the gateway: how each is run, and what it may reach.
-
-use crate::block_on;
+//! The services behind the gateway: what each is for, and what it may reach.
 
 pub struct Service {
     pub name: &'static str,
     /// For `pymusic serve --help`.
     pub about: &'static str,
-    pub run: fn() -> anyhow::Result<()>,
     pub has_database: bool,
     /// The services whose addresses it is told. The console is told every address.
     pub calls: &'static [&'static str],
@@ -19,7 +16,6 @@ pub const SERVICES: &[Service] = &[
     Service {
         name: "strangler",
         about: "Sends each request to the monolith or to the service that took over from it",
-        run: || block_on(strangler::run()),
         has_database: true,
         calls: &["monolith", "podcasts", "musician"],
         secrets: &[],
@@ -27,7 +23,6 @@ pub const SERVICES: &[Service] = &[
     Service {
         name: "monolith",
         about: "Accounts, catalogue, playlists, library, plays and the home page",
-        run: || block_on(monolith::run()),
         has_database: true,
         calls: &["podcasts", "musician"],
         secrets: &["PYMUSIC_SIGNING_KEY", "PYMUSIC_ADMIN_PASSWORD"],
@@ -35,7 +30,6 @@ pub const SERVICES: &[Service] = &[
     Service {
         name: "podcasts",
         about: "Shows, episodes, feeds and paid subscriptions",
-        run: || block_on(podcasts::run()),
         has_database: true,
         calls: &["monolith"],
         secrets: &[],
@@ -43,7 +37,6 @@ pub const SERVICES: &[Service] = &[
     Service {
         name: "musician",
         about: "Artists, releases, orders and statistics",
-        run: || block_on(musician::run()),
         has_database: true,
         calls: &["payments", "monolith"],
         secrets: &[],
@@ -51,7 +44,6 @@ pub const SERVICES: &[Service] = &[
     Service {
         name: "payments",
         about: "Wallets, top-ups, charges, refunds and royalties",
-        run: || block_on(payments::run()),
         has_database: true,
         calls: &[],
         secrets: &["PYMUSIC_CARD_KEY"],
@@ -59,7 +51,6 @@ pub const SERVICES: &[Service] = &[
     Service {
         name: "notifications",
         about: "Follows, notifications and e-mail",
-        run: || block_on(notifications::run()),
         has_database: true,
         calls: &["musician"],
         secrets: &[],
@@ -67,7 +58,6 @@ pub const SERVICES: &[Service] = &[
     Service {
         name: "console",
         about: "Web pages and the operator's API",
-        run: || block_on(console::run()),
         has_database: false,
         calls: &[],
         secrets: &[],
@@ -75,7 +65,6 @@ pub const SERVICES: &[Service] = &[
     Service {
         name: "card-sandbox",
         about: "A card provider that moves no real money",
-        run: || block_on(card_sandbox::run()),
         has_database: true,
         calls: &[],
         secrets: &["PYMUSIC_CARD_KEY"],

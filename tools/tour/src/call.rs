@@ -8,10 +8,10 @@ use reqwest::{Method, StatusCode};
 use serde_json::Value;
 
 use super::{Tour, print};
-use crate::operate::Client;
+use operator::Client;
 
 /// Enough for Kafka to start and its consumers to rejoin, on a busy machine.
-pub const PATIENCE: Duration = Duration::from_secs(90);
+pub const STEP_TIMEOUT: Duration = Duration::from_secs(90);
 pub const LOOK_EVERY: Duration = Duration::from_millis(300);
 
 pub struct Caller {
@@ -132,8 +132,8 @@ impl Tour {
                 print::seen(format!("{}  {text}", reply.status).trim_end());
                 return Ok(reply);
             }
-            if started.elapsed() > PATIENCE {
-                bail!("after {PATIENCE:?} the reply is still {}: {}", reply.status, reply.body);
+            if started.elapsed() > STEP_TIMEOUT {
+                bail!("after {STEP_TIMEOUT:?} the reply is still {}: {}", reply.status, reply.body);
             }
             tokio::time::sleep(LOOK_EVERY).await;
             self.go_on()?;

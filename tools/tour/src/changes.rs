@@ -7,9 +7,9 @@ use clap::Parser;
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::call::{Call, LOOK_EVERY, PATIENCE, Reply, list, text};
+use super::call::{Call, LOOK_EVERY, Reply, STEP_TIMEOUT, list, text};
 use super::{Tour, print};
-use crate::local::Order;
+use stack::Control;
 
 /// Longer than any step. Should the tour itself be killed, its faults still end.
 const FAULT_SECONDS: u16 = 120;
@@ -27,9 +27,9 @@ pub enum Undo {
 
 /// A `pymusic` command line that controls a process.
 #[derive(Parser)]
-struct OrderLine {
+struct CommandLine {
     #[command(subcommand)]
-    order: Order,
+    control: Control,
 }
 
 impl Tour {
@@ -39,11 +39,11 @@ impl Tour {
     }
 
     /// `verb` is `kill`, `pause`, `start` or `resume`.
-    pub async fn order(&self, verb: &str, process: &'static str) -> Result<()> {
+    pub async fn control(&self, verb: &str, process: &'static str) -> Result<()> {
         self.go_on()?;
         self.will_undo(Undo::Start(process));
         print::command(&format!("pymusic {verb} {process}"));
-        self.send_order(verb, process).await?.lines().for_each(print::seen);
+        self.send_control(verb, process).await?.lines().for_each(print::seen);
         Ok(())
     }
 
@@ -78,7 +78,7 @@ impl Tour {
             // Breakers take a few seconds to let calls through to a process that is back.
             let started = Instant::now();
             let mut undone = self.undo(undo).await;
-            while undone.is_err() && started.elapsed() < PATIENCE {
+            while undone.is_err() && started.elapsed() < STEP_TIMEOUT {
                 tokio::time::sleep(LOOK_EVERY).await;
                 undone = self.undo(undo).await;
             }
@@ -89,7 +89,7 @@ impl Tour {
 
     async fn undo(&self, undo: &Undo) -> Result<()> {
         match undo {
-            Undo::Start(process) => drop(self.send_order("start", process).await?),
+            Undo::Start(process) => drop(self.send_control("start", process).await?),
             Undo::ClearFaults(service) => drop(self.faults(service, json!({})).succeed().await?),
             Undo::SetPhase(change) => drop(self.phase(change.clone()).succeed().await?),
             Undo::DeleteShow(id) => {
@@ -123,7 +123,7 @@ impl Tour {
         self.watch(&self.faults(service, faults), setting).await.map(drop)
     }
 
-    async fn send_order(&self, verb: &str, process: &str) -> Result<String> {
-        OrderLine::try_parse_from(["pymusic", verb, process])?.order.outcome(&self.stack.dir).await
+    async fn send_control(&self, verb: &str, process: &str) -> Result<String> {
+        CommandLine::try_parse_from(["pymusic", verb, process])?.control.send(&self.stack.dir).await
     }
 }

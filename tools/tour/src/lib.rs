@@ -19,8 +19,8 @@ use uuid::Uuid;
 use self::call::{Caller, LOOK_EVERY};
 use self::changes::Undo;
 use self::steps::Pattern;
-use crate::operate::Client;
-use crate::stack::{SignIn, Stack};
+use operator::{Client, SignIn};
+use stack::Stack;
 
 /// A process that has just come back is shunned until the breakers towards it close.
 const RECOVERY: Duration = Duration::from_secs(20);
@@ -75,7 +75,7 @@ impl Options {
 
 impl Tour {
     async fn begin(stack: Stack, only_switches: bool) -> Result<Self> {
-        let admin = Client::admin(&stack).await?;
+        let admin = stack.deployment().admin().await?;
         check_health(&stack, &admin).await?;
 
         let visitor = Client::visitor(&stack.gateway)?;

@@ -15,6 +15,7 @@ use anyhow::Context;
 use aws_lc_rs::digest::{SHA256, digest};
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
+use contracts::MAX_FEED_MEGABYTES;
 use idempotency::Reply;
 use media::{FileBytes, Limited};
 use runtime::{Bulkhead, Error, OptionalKey, Query, Result, Tx, User};
@@ -28,8 +29,6 @@ use uuid::Uuid;
 use self::source::{Skipped, Source};
 use crate::{App, listings, shows};
 
-/// Room for thousands of episodes with long notes.
-pub const MAX_FEED_MEGABYTES: u64 = 50;
 /// An import holds its whole feed in memory, so only a few run at once.
 static IMPORTS: Bulkhead = Bulkhead::new("imports", 4, LONGEST_WAIT);
 /// An import takes a second or two, so a short wait usually finds a place.

@@ -8,3 +8,6 @@ pub mod operations;
 pub mod topics;
 
 pub use currency::Currency;
+
+/// The largest feed that podcasts imports: room for thousands of episodes with long notes.
+pub const MAX_FEED_MEGABYTES: u64 = 50;

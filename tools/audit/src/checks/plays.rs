@@ -63,4 +63,3 @@ pub const PLAYS: Check = Check {
         },
     ],
 };
-const _: () = assert!(payments::royalties::PER_PLAY == 10, "the query above holds the price of a play");

@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep};
 
 use super::status::print_differences;
 use super::{compare, set};
-use crate::operate::Client;
+use crate::Client;
 
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 /// A backfill that copies nothing for this long has met something that needs a person.

@@ -14,8 +14,7 @@ use reqwest::Method;
 
 use self::migrate::{await_backfill, migrate};
 use self::status::{phase_of, status};
-use super::Client;
-use crate::stack::Stack;
+use crate::{Client, Deployment};
 
 #[derive(Args)]
 pub struct Strangler {
@@ -65,8 +64,8 @@ enum Action {
 }
 
 impl Strangler {
-    pub async fn run(self, stack: &Stack) -> Result<()> {
-        let admin = &Client::admin(stack).await?;
+    pub async fn run(self, deployment: &Deployment) -> Result<()> {
+        let admin = &deployment.admin().await?;
         match self.action {
             Action::Status { json } => status(admin, json).await,
             Action::Set { slice, phase, percent, yes } => {

@@ -4,7 +4,7 @@ use anyhow::Result;
 use contracts::migration::{Phase, SliceReport};
 use runtime::List;
 
-use crate::operate::{Client, print_table};
+use crate::{Client, print_table};
 
 pub async fn status(admin: &Client, json: bool) -> Result<()> {
     let slices: List<SliceReport> = admin.get("/admin/strangler").await?;

@@ -14,11 +14,11 @@ use serde::{Deserialize, Serialize};
 
 use super::supervisor::Supervisor;
 use super::unit::Unit;
-use crate::operate::Client;
-use crate::stack::Stack;
+use crate::Stack;
+use operator::Client;
 
 #[derive(Subcommand, Serialize, Deserialize)]
-pub enum Order {
+pub enum Control {
     /// End a process with SIGKILL, and keep it down
     Kill(Target),
     /// Let a process finish its work and exit, and keep it down
@@ -43,14 +43,9 @@ pub struct Target {
     name: String,
 }
 
-impl Order {
-    pub async fn send(self, dir: &Path) -> Result<()> {
-        println!("{}", self.outcome(dir).await?);
-        Ok(())
-    }
-
-    /// Has the supervisor carry it out, and returns what that says.
-    pub async fn outcome(self, dir: &Path) -> Result<String> {
+impl Control {
+    /// Sends the command to the supervisor of `dir`, and returns its reply, such as "podcasts.1 is down".
+    pub async fn send(self, dir: &Path) -> Result<String> {
         let stack = Stack::running(dir)?;
         let supervisor =
             stack.supervisor.context("Compose runs this stack: use `docker compose kill` and the like")?;
@@ -105,13 +100,13 @@ impl Order {
     }
 }
 
-/// The supervisor's side. Any user of the machine can reach the port, so an order needs the internal token.
+/// The supervisor's side. Any user of the machine can reach the port, so a command needs the internal token.
 pub fn routes(supervisor: Arc<Supervisor>, token: Token) -> Router {
-    let take = |headers: HeaderMap, Json(order): Json<Order>| async move {
+    let take = |headers: HeaderMap, Json(command): Json<Control>| async move {
         if !token.is_bearer_in(&headers) {
             return Err(StatusCode::UNAUTHORIZED);
         }
-        Ok(Json(order.carry_out(&supervisor).await.map_err(|error| format!("{error:#}"))))
+        Ok(Json(command.carry_out(&supervisor).await.map_err(|error| format!("{error:#}"))))
     };
     Router::new().route("/", post(take))
 }

@@ -11,7 +11,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 use super::{POLL, folder};
-use crate::stack::Stack;
+use crate::Stack;
 
 pub async fn start(dir: &Path) -> Result<()> {
     let interrupted = server::stop_signal()?;

@@ -9,7 +9,7 @@ use url::Url;
 
 use super::options::{POSTGRES_URL, SMTP_URL};
 use super::{Up, ports};
-use crate::stack::{SERVICES, Secrets, Service, Stack};
+use crate::{SERVICES, Secrets, Service, Stack};
 
 pub type Environment = BTreeMap<String, String>;
 

@@ -11,11 +11,11 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 use super::POLL;
-use crate::stack::{Stack, write_private};
+use crate::{Stack, write_private};
 
 const LOCK: &str = "supervisor.lock";
 /// A supervisor that was just killed holds the lock until it is gone, and other commands take it for an instant.
-const LOCK_PATIENCE: Duration = Duration::from_secs(3);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(3);
 /// More than the grace periods of the gateway, the services and the servers together.
 const STOP_LIMIT: Duration = Duration::from_secs(90);
 
@@ -38,7 +38,7 @@ pub async fn claim(dir: &Path) -> Result<Claim> {
     let started = Instant::now();
     while lock.try_lock().is_err() {
         ensure!(
-            started.elapsed() < LOCK_PATIENCE,
+            started.elapsed() < LOCK_TIMEOUT,
             "a stack already runs in {}. Stop it with `pymusic down`, or give this one its own --dir and --base-port",
             dir.display()
         );

@@ -7,7 +7,7 @@ use clap::{Args, value_parser};
 use url::Url;
 
 use super::ports::{MAX_BASE, MAX_BROKERS, MAX_REPLICAS};
-use crate::stack::SERVICES;
+use crate::SERVICES;
 
 // These two may hold a password, and any user of the machine can read a process's flags.
 pub const POSTGRES_URL: &str = "PYMUSIC_POSTGRES_URL";

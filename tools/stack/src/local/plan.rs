@@ -13,8 +13,8 @@ use super::folder::Claim;
 use super::ports::{self, Ports};
 use super::unit::{Program, Unit};
 use super::{Up, folder};
-use crate::operate::Client;
-use crate::stack::{SERVICES, Secrets, Stack, databases, gateway};
+use crate::{SERVICES, Secrets, Stack, databases, gateway};
+use operator::Client;
 
 /// After a supervisor is killed, its processes take a moment to follow it and free their ports.
 const AFTER_A_KILL: Duration = Duration::from_secs(15);
@@ -23,7 +23,7 @@ pub struct Plan {
     pub stack: Stack,
     pub units: Vec<Unit>,
     pub cdc_services: Vec<&'static str>,
-    pub orders_port: u16,
+    pub control_port: u16,
 }
 
 impl Plan {
@@ -35,12 +35,12 @@ impl Plan {
             let replicas = if service.name == "card-sandbox" { 1 } else { up.replicas };
             listeners.extend((0..replicas).map(|replica| (service.name, ports.service(index, replica))));
         }
-        let orders_port = ports.supervisor();
+        let control_port = ports.supervisor();
         let (mut units, postgres, kafka) = servers(up, dir, claim, secrets, ports).await?;
 
         let mut stack = Stack::new(dir, ports::url(up.base_port), postgres, kafka, secrets)?;
         stack.rate_limit = up.rate_limit;
-        stack.supervisor = Some(ports::url(orders_port));
+        stack.supervisor = Some(ports::url(control_port));
         stack.mail = up.smtp.is_none().then(|| dir.join("mail").display().to_string());
         for (name, [public, internal]) in listeners {
             stack.public.entry(name.into()).or_default().push(ports::url(public));
@@ -70,7 +70,7 @@ impl Plan {
             &["--config".into(), settings.into()],
             environment::inherited(),
         )?);
-        Ok(Self { stack, units, cdc_services, orders_port })
+        Ok(Self { stack, units, cdc_services, control_port })
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 
 use super::POLL;
-use crate::stack::SERVICES;
+use crate::SERVICES;
 
 pub const MAX_BASE: u16 = u16::MAX - 99;
 pub const MAX_BROKERS: u16 = 3;
@@ -50,12 +50,12 @@ impl Ports {
         self.take([public, public + 1])
     }
 
-    /// Fails if a port that was handed out is still taken after `patience`.
-    pub async fn check(&self, patience: Duration) -> Result<()> {
+    /// Fails if a port that was handed out is still taken after `timeout`.
+    pub async fn check(&self, timeout: Duration) -> Result<()> {
         let started = Instant::now();
         for &port in &self.in_use {
             let bind = || TcpListener::bind((Ipv4Addr::LOCALHOST, port));
-            while bind().is_err() && started.elapsed() < patience {
+            while bind().is_err() && started.elapsed() < timeout {
                 tokio::time::sleep(POLL).await;
             }
             bind().with_context(|| {

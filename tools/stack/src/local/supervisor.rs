@@ -9,7 +9,7 @@ use futures::future::{join_all, try_join_all};
 
 use super::environment::Environment;
 use super::unit::Unit;
-use crate::stack::Stack;
+use crate::Stack;
 
 /// How soon a crash is noticed.
 const WATCH_PERIOD: Duration = Duration::from_millis(500);

@@ -11,7 +11,7 @@ use servers::{Kafka, Postgres, Process, Signals};
 
 use super::POLL;
 use super::environment::Environment;
-use crate::operate::Client;
+use operator::Client;
 
 /// Over the nine seconds that a service gives its own work.
 const GRACE: Duration = Duration::from_secs(15);

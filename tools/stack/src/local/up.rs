@@ -9,8 +9,8 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::folder::Claim;
 use super::plan::Plan;
 use super::supervisor::{Supervisor, Tier};
-use super::{Up, detach, folder, orders};
-use crate::stack::{self, Secrets, Stack, databases, sample};
+use super::{Up, control, detach, folder};
+use crate::{Secrets, Stack, databases, sample};
 
 impl Up {
     pub async fn run(self, dir: &Path) -> Result<()> {
@@ -47,7 +47,7 @@ impl Up {
         handed_out: &mut Option<Arc<Supervisor>>,
     ) -> Result<()> {
         let secrets = Secrets::of(dir)?;
-        let Plan { stack, units, cdc_services, orders_port } = Plan::new(self, dir, claim, &secrets).await?;
+        let Plan { stack, units, cdc_services, control_port } = Plan::new(self, dir, claim, &secrets).await?;
         let supervisor = &*handed_out.insert(Arc::new(Supervisor::new(units, stack.clone())));
 
         eprintln!("Starting the servers");
@@ -60,15 +60,15 @@ impl Up {
         supervisor.start(Tier::Services, &self.without).await?;
         supervisor.start(Tier::Gateway, &self.without).await?;
 
-        let listener = server::listen(([127, 0, 0, 1], orders_port).into()).await?;
+        let listener = server::listen(([127, 0, 0, 1], control_port).into()).await?;
         let token = stack.internal_token.parse().map_err(|error: String| anyhow!(error))?;
-        let take_orders = axum::serve(listener, orders::routes(supervisor.clone(), token));
+        let serve_control = axum::serve(listener, control::routes(supervisor.clone(), token));
         let open = async {
             if !self.no_demo && self.without.is_empty() {
                 sample::load_once(&stack, &secrets).await;
             }
             let cli = how_to_call(dir);
-            println!("{}", stack::greeting(&stack.gateway, &cli));
+            println!("{}", crate::greeting(&stack.gateway, &cli));
             println!(
                 "{}",
                 if self.detach { format!("`{cli} down` stops it.") } else { "Ctrl-C stops it.".into() }
@@ -78,7 +78,7 @@ impl Up {
         };
         tokio::select! {
             failed = open => failed,
-            failed = take_orders => Ok(failed?),
+            failed = serve_control => Ok(failed?),
             never = supervisor.watch() => match never {},
         }
     }

@@ -6,7 +6,7 @@ use runtime::settings;
 use super::Up;
 use super::environment::url_prefix;
 use super::options::{POSTGRES_URL, SMTP_URL, relay_choice};
-use crate::stack::SERVICES;
+use crate::SERVICES;
 
 impl Up {
     /// Fills in what the flags leave open, by the rules that a service follows: `NAME_FILE` counts as `NAME`.

@@ -6,8 +6,8 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 
 use super::replicas;
-use crate::tour::call::{PATIENCE, Reply, list};
-use crate::tour::{Tour, print};
+use crate::call::{Reply, STEP_TIMEOUT, list};
+use crate::{Tour, print};
 
 /// How long the monolith waits for podcasts. A quicker reply did not wait.
 const PODCASTS_TIMEOUT: Duration = Duration::from_millis(500);
@@ -20,7 +20,7 @@ pub async fn show(tour: &Tour) -> Result<()> {
     print::say("Podcasts hangs, which is worse than a crash. Each page now waits for it, then goes without.");
     let freezes = tour.controls("podcasts");
     if freezes {
-        tour.order("pause", "podcasts").await?;
+        tour.control("pause", "podcasts").await?;
     } else {
         tour.switch_on("podcasts", "delay_ms", json!(DELAY_MS)).await?;
     }
@@ -34,7 +34,7 @@ pub async fn show(tour: &Tour) -> Result<()> {
 
     print::say("Podcasts recovers, a probe succeeds, and the breaker is closed again.");
     if freezes {
-        tour.order("resume", "podcasts").await?;
+        tour.control("resume", "podcasts").await?;
     } else {
         tour.switch_off("podcasts", "delay_ms").await?;
     }
@@ -67,7 +67,7 @@ async fn load_until_nobody_waits(tour: &Tour) -> Result<()> {
         if home.time < PODCASTS_TIMEOUT {
             return Ok(());
         }
-        ensure!(started.elapsed() < PATIENCE, "the home page goes on waiting for podcasts");
+        ensure!(started.elapsed() < STEP_TIMEOUT, "the home page goes on waiting for podcasts");
         tour.go_on()?;
     }
 }

@@ -5,9 +5,9 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::{followed_show, watch_notification};
-use crate::tour::call::{Reply, text};
-use crate::tour::changes::Undo;
-use crate::tour::{Tour, print};
+use crate::call::{Reply, text};
+use crate::changes::Undo;
+use crate::{Tour, print};
 
 const LETTERS: &str = "/admin/dead-letters";
 const TITLE: &str = "The Cursed Episode";

@@ -5,7 +5,7 @@ use futures::future::try_join_all;
 use reqwest::StatusCode;
 use serde_json::json;
 
-use crate::tour::{Tour, print};
+use crate::{Tour, print};
 
 /// Over three times the burst that the gateway allows for signing in.
 const FLOOD: usize = 100;
@@ -45,7 +45,7 @@ pub async fn show(tour: &Tour) -> Result<()> {
     print::lesson(
         "tokens, roles and limits are checked once, at the door. The gateway replaces the identity headers, \
          so a service behind it reads who is calling and never parses a token.",
-        &["gateway/src/door.rs", "tools/cli/src/stack/gateway.toml"],
+        &["gateway/src/door.rs", "tools/stack/src/gateway.toml"],
     );
     Ok(())
 }

@@ -4,8 +4,8 @@ use anyhow::{Context, Result, ensure};
 use serde_json::json;
 use uuid::Uuid;
 
-use crate::tour::call::{Reply, list};
-use crate::tour::{Tour, print};
+use crate::call::{Reply, list};
+use crate::{Tour, print};
 
 pub async fn show(tour: &Tour) -> Result<()> {
     let tracks = tour.visitor.get("/tracks?limit=1").succeed().await?;

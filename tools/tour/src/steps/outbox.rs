@@ -5,8 +5,8 @@ use contracts::migration::Phase;
 use serde_json::json;
 
 use super::{followed_show, podcasts_slice, replicas, watch_notification};
-use crate::tour::call::{Reply, text};
-use crate::tour::{Tour, print};
+use crate::call::{Reply, text};
+use crate::{Tour, print};
 
 pub async fn show(tour: &Tour) -> Result<()> {
     let episodes = followed_show(tour).await?;
@@ -17,7 +17,7 @@ pub async fn show(tour: &Tour) -> Result<()> {
 
     if kills {
         print::say("Ada follows a show. Kafka dies, and then the show publishes an episode.");
-        tour.order("kill", "kafka").await?;
+        tour.control("kill", "kafka").await?;
     } else {
         print::say("Ada follows a show. The relay to Kafka stops, and then the show publishes an episode.");
         tour.switch_on(publisher, "pause_relay", json!(true)).await?;
@@ -35,9 +35,9 @@ pub async fn show(tour: &Tour) -> Result<()> {
 
     if kills {
         print::say("The publisher dies too, with all that it held in memory. Then both come back.");
-        tour.order("kill", publisher).await?;
-        tour.order("start", "kafka").await?;
-        tour.order("start", publisher).await?;
+        tour.control("kill", publisher).await?;
+        tour.control("start", "kafka").await?;
+        tour.control("start", publisher).await?;
     } else {
         print::say("The relay runs again.");
         tour.switch_off(publisher, "pause_relay").await?;

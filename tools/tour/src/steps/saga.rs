@@ -4,8 +4,8 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use crate::tour::call::{Reply, list, text};
-use crate::tour::{Tour, print};
+use crate::call::{Reply, list, text};
+use crate::{Tour, print};
 
 pub async fn show(tour: &Tour) -> Result<()> {
     let (release, price) = cheapest_release(tour).await?;

@@ -8,9 +8,9 @@ use reqwest::StatusCode;
 use serde_json::{Value, json};
 
 use super::podcasts_slice;
-use crate::tour::call::Reply;
-use crate::tour::changes::Undo;
-use crate::tour::{Tour, print};
+use crate::call::Reply;
+use crate::changes::Undo;
+use crate::{Tour, print};
 
 const WRITE_EVERY: Duration = Duration::from_millis(100);
 /// One page of the list holds them all.
