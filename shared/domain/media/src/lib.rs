@@ -61,7 +61,7 @@ impl Media {
 
     /// Creates or updates the table `media_files`.
     pub async fn new(db: &PgPool, store: Store) -> anyhow::Result<Self> {
-        migrator::run(db, migrator::recorded_in("_media_migrations", sqlx::migrate!())).await?;
+        pg::migrator::run(db, pg::migrator::recorded_in("_media_migrations", sqlx::migrate!())).await?;
         Ok(Self { db: db.clone(), store, uploads: Semaphore::new(MAX_UPLOADS).into() })
     }
 

@@ -1,13 +1,7 @@
 //! Carries the request's id and its trace through whatever follows from it.
 
-use std::collections::HashMap;
-
-use opentelemetry::global::get_text_map_propagator;
 use serde::{Deserialize, Serialize};
-use tracing::{Instrument, Span, info_span};
-use tracing_opentelemetry::OpenTelemetrySpanExt;
-
-const TRACEPARENT: &str = "traceparent";
+use tracing::{Instrument, info_span};
 
 tokio::task_local! {
     static CURRENT: Cause;
@@ -27,11 +21,10 @@ pub struct Cause {
 impl Cause {
     /// The cause given to the [`Cause::scope`] that this code runs in, or an empty one.
     pub fn current() -> Self {
-        let mut cause = CURRENT.try_with(Self::clone).unwrap_or_default();
+        let cause = CURRENT.try_with(Self::clone).unwrap_or_default();
         // A process that exports spans names its own span as the parent. Any other passes the trace on as it came.
-        let mut carrier = HashMap::new();
-        get_text_map_propagator(|w3c| w3c.inject_context(&Span::current().context(), &mut carrier));
-        cause.traceparent = carrier.remove(TRACEPARENT).or(cause.traceparent);
+        #[cfg(feature = "opentelemetry")]
+        let cause = Self { traceparent: crate::trace::current_traceparent().or(cause.traceparent), ..cause };
         cause
     }
 
@@ -40,10 +33,9 @@ impl Cause {
         let trace_id = self.traceparent.as_deref().and_then(|parent| parent.split('-').nth(1));
         let span =
             info_span!(parent: None, "work", otel.name = name, request_id = self.correlation_id, trace_id);
+        #[cfg(feature = "opentelemetry")]
         if let Some(parent) = &self.traceparent {
-            let carrier = HashMap::from([(TRACEPARENT.to_owned(), parent.clone())]);
-            // This fails only where no spans are exported, and then there is nothing to link.
-            let _ = span.set_parent(get_text_map_propagator(|w3c| w3c.extract(&carrier)));
+            crate::trace::set_parent(&span, parent);
         }
         CURRENT.scope(self, work).instrument(span).await
     }

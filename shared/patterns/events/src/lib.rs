@@ -4,7 +4,10 @@
 mod cause;
 mod envelope;
 mod id;
+#[cfg(feature = "kafka")]
 pub mod kafka;
+#[cfg(feature = "opentelemetry")]
+mod trace;
 
 pub use cause::Cause;
 pub use envelope::{Envelope, Event};

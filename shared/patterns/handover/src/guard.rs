@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use sqlx::{Postgres, Transaction};
+pub(crate) use pg::Tx;
 use tokio::time::{Instant, sleep};
 
 use crate::{Error, Result, Slice};
@@ -11,8 +11,6 @@ use crate::{Error, Result, Slice};
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
 /// Short beside a hand-over, and long enough that a crowd of waiting writers does not slow it.
 const RETRY: Duration = Duration::from_millis(15);
-
-pub(crate) type Tx = Transaction<'static, Postgres>;
 
 impl Slice {
     /// Opens a transaction that may write the slice, or fails with [`Error::NotOwner`].

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use futures::FutureExt;
+use pg::is_database_outage;
 use tokio::time::error::Elapsed;
 use tokio::time::timeout;
 
@@ -81,26 +82,4 @@ pub(crate) async fn guarded<T>(work: impl Future<Output = Result<T>>) -> Result<
         let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
         Err(anyhow!("the handler panicked: {}", message.unwrap_or("no message")))
     })
-}
-
-/// Whether the fault lies with the database and not with the statement, which may well succeed later.
-pub fn is_database_outage(error: &sqlx::Error) -> bool {
-    use sqlx::Error::{Database, Io, PoolClosed, PoolTimedOut, Protocol, Tls};
-    const PASSING: [&str; 8] = [
-        "08",    // the connection failed
-        "25006", // a fail-over has left us on a standby
-        "25P03", // the process stood still in a transaction
-        "40",    // a deadlock, or a serialisation failure
-        "53",    // no disk, memory or connections left
-        "55P03", // a lock was not to be had
-        "57",    // a timeout, or the server is stopping or starting
-        "58",    // the server's disk failed
-    ];
-    match error {
-        Io(_) | Tls(_) | Protocol(_) | PoolTimedOut | PoolClosed => true,
-        Database(error) => {
-            error.code().is_some_and(|code| PASSING.iter().any(|class| code.starts_with(class)))
-        }
-        _ => false,
-    }
 }

@@ -19,11 +19,8 @@ mod table;
 mod topic_id;
 mod unreadable;
 
-pub use failure::is_database_outage;
 pub use handler::{BatchHandler, Fetch, FetchedHandler, Handler};
 pub use inbox::{Inbox, Subscription};
 pub use lag::{Lag, lag};
+pub use pg::Tx;
 pub use table::{Backlog, Outcome, backlog, forget, migrate, outcomes};
-
-/// The transaction that a handler writes in. The inbox records the event in it, and commits it.
-pub type Tx = sqlx::Transaction<'static, sqlx::Postgres>;

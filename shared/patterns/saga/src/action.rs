@@ -4,9 +4,7 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use futures::{FutureExt, TryFutureExt};
-
-/// The transaction in which the saga's progress is saved.
-pub type Tx = sqlx::Transaction<'static, sqlx::Postgres>;
+pub use pg::Tx;
 
 /// What a step returns. `?` turns any error into [`StepError::Failed`].
 pub type StepResult = Result<(), StepError>;

@@ -5,14 +5,13 @@ use std::time::Duration;
 
 use anyhow::Context;
 use backon::{ConstantBuilder, Retryable};
+pub use pg::Tx;
 use sqlx::migrate::Migrator;
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
-use sqlx::{Connection, PgConnection, PgPool, Postgres, Transaction};
+use sqlx::{Connection, PgConnection, PgPool};
 use tracing::info;
 
 use crate::settings;
-
-pub type Tx = Transaction<'static, Postgres>;
 
 const DEFAULT_CONNECTIONS: u32 = 12;
 /// Under the gateway's timeout, so that an overloaded service answers 503 itself.
@@ -38,7 +37,7 @@ pub(crate) async fn open(service: &str, mut migrations: Migrator) -> anyhow::Res
     // Migrations get a connection of their own, with no timeouts. Closing it frees their lock, even after an error.
     let mut connection = (|| PgConnection::connect_with(&options))
         .retry(ConstantBuilder::new().with_delay(Duration::from_millis(500)).without_max_times())
-        .when(inbox::is_database_outage)
+        .when(pg::is_database_outage)
         .notify(|error, _| info!(%error, "waiting for the database"))
         .await
         .context("DATABASE_URL: cannot connect")?;

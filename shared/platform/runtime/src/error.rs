@@ -70,7 +70,7 @@ impl IntoResponse for Error {
 impl From<sqlx::Error> for Error {
     fn from(error: sqlx::Error) -> Self {
         let code = error.as_database_error().and_then(|error| error.code());
-        if inbox::is_database_outage(&error) {
+        if pg::is_database_outage(&error) {
             warn!(%error, "the database is unavailable");
             Self::Unavailable("The database is busy or unavailable. Try again soon.".into())
         } else if code.is_some_and(|code| NUL_IN_TEXT.contains(&&*code)) {

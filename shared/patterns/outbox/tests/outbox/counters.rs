@@ -7,9 +7,9 @@ use outbox::Outbox;
 use rdkafka::Message;
 use rdkafka::message::OwnedMessage;
 use serde::{Deserialize, Serialize};
-use sqlx::{PgPool, Postgres, Transaction};
+use sqlx::PgPool;
 
-pub type Tx = Transaction<'static, Postgres>;
+pub use pg::Tx;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Counted {
