@@ -44,6 +44,7 @@ const EVENTS_AT_ONCE: usize = 16;
 /// outside any async runtime.
 pub fn run(config: &Path) -> anyhow::Result<()> {
     let telemetry = Telemetry::init("gateway")?;
+    server::raise_open_file_limit();
     let settings = Settings::read(config)?;
     let rules = Arc::new(ArcSwap::from_pointee(Rules::new(&settings, None)?));
 

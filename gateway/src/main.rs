@@ -4,6 +4,9 @@ use std::path::PathBuf;
 
 use clap::Parser;
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// An API gateway: routes, tokens and rate limits. SIGHUP reloads the settings, and SIGTERM drains.
 #[derive(Parser)]
 #[command(version)]

@@ -154,7 +154,7 @@ impl Lane {
 }
 
 fn is_signed_in<B>(request: &Request<B>) -> bool {
-    request.headers().contains_key("x-user-id")
+    request.headers().contains_key(server::headers::USER_ID)
 }
 
 /// A slice's request is held in memory, so that it can be sent twice. `None` if the body is too large.

@@ -15,10 +15,12 @@ mod saga;
 mod strangler;
 
 use clap::{Parser, ValueEnum};
-// For its allocator: the inbox and the relays run in this process, and should run as they do in a service.
-use server as _;
 
 use crate::frame::Bench;
+
+/// The inbox and the relays run in this process, and should have the allocator that they have in a service.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Runs Py.Music's parts beside their peers, prints the ratios and writes target/bench/NAME.json.
 #[derive(Parser)]

@@ -9,6 +9,10 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 use stack::Stack;
 
+/// The same as in each service's own binary, so that `pymusic serve` performs alike.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Runs Py.Music, a music service made of microservices, and operates it. Start with `pymusic up`.
 #[derive(Parser)]
 #[command(name = "pymusic", version)]

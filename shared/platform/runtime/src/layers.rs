@@ -9,6 +9,7 @@ use axum::http::{HeaderMap, HeaderName, Method, StatusCode};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use events::Cause;
+use server::headers::{REQUEST_ID, TRACEPARENT};
 use tokio::sync::Semaphore;
 use tower_http::catch_panic::CatchPanicLayer;
 use tower_http::timeout::RequestBodyTimeoutLayer;
@@ -25,9 +26,7 @@ const MAX_IN_FLIGHT: usize = 1024;
 /// The longest silence within a request's body.
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 
-const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 const CAUSATION_ID: HeaderName = HeaderName::from_static("x-causation-id");
-const TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
 
 struct Listener {
     token: Token,

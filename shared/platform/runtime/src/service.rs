@@ -48,9 +48,11 @@ pub struct Service {
 
 impl Service {
     pub fn from_env(name: &'static str) -> anyhow::Result<Self> {
+        let telemetry = Telemetry::init(name)?;
+        server::raise_open_file_limit();
         Ok(Self {
             name,
-            telemetry: Telemetry::init(name)?,
+            telemetry,
             stop: server::stop_signal()?,
             internal_token: settings::required("PYMUSIC_INTERNAL_TOKEN")?,
             commands: Router::new(),

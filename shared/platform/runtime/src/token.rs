@@ -20,7 +20,7 @@ pub struct Token(Arc<str>);
 impl Token {
     /// Refuses a request that has not come through the gateway.
     pub fn admit_gateway<B>(&self, request: &Request<B>) -> Result<()> {
-        let shown = request.headers().get("x-gateway-token").map(|value| value.as_bytes());
+        let shown = request.headers().get(server::headers::GATEWAY_TOKEN).map(|value| value.as_bytes());
         if !self.matches(shown) && request.uri().path() != KEYS {
             return Err(Error::Unauthorized("Call this service through the gateway.".into()));
         }

@@ -23,8 +23,8 @@ impl User {
     }
 
     fn of(request: &Parts) -> Option<Self> {
-        let id = Uuid::try_parse_ascii(request.headers.get("x-user-id")?.as_bytes()).ok()?;
-        let is_admin = request.headers.get("x-user-role").is_some_and(|role| role == "admin");
+        let id = Uuid::try_parse_ascii(request.headers.get(server::headers::USER_ID)?.as_bytes()).ok()?;
+        let is_admin = request.headers.get(server::headers::USER_ROLE).is_some_and(|role| role == "admin");
         Some(Self { id, is_admin })
     }
 }

@@ -15,7 +15,6 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::yield_now;
@@ -41,8 +40,6 @@ const MAX_HEADER_BYTES: usize = 64 * 1024;
 const MAX_BUFFER_BYTES: usize = 128 * 1024;
 /// Room for a burst of new connections. A client that finds the queue full waits a second to try again.
 const BACKLOG: u32 = 4096;
-/// A proxy needs two for each connection, and many systems start a process with 1,024.
-const OPEN_FILES: u64 = 65_536;
 /// Accepting fails when file descriptors run out, and an immediate retry would spin.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 
@@ -50,11 +47,6 @@ type BoxError = Box<dyn Error + Send + Sync>;
 
 /// Binds an address, and names it if that fails.
 pub async fn listen(address: SocketAddr) -> anyhow::Result<TcpListener> {
-    if let Ok((soft @ ..OPEN_FILES, hard)) = getrlimit(Resource::RLIMIT_NOFILE)
-        && let Err(error) = setrlimit(Resource::RLIMIT_NOFILE, hard.min(OPEN_FILES), hard)
-    {
-        warn!(%error, "only {soft} files can be open");
-    }
     bind(address).with_context(|| format!("cannot listen on {address}"))
 }
 

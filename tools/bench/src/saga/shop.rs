@@ -7,6 +7,7 @@ use e2e::{Call, Client, System, id};
 use futures::future::try_join_all;
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
+use server::headers::{GATEWAY_TOKEN, USER_ID};
 use sqlx::PgPool;
 use tokio::time::{Instant, sleep, sleep_until};
 use uuid::Uuid;
@@ -111,8 +112,8 @@ impl Shop {
     }
 
     async fn send(&self, user: Uuid, call: Call, status: u16) -> Value {
-        let call =
-            call.header("x-gateway-token", self.system.about["gateway_token"].as_str().unwrap_or_default());
-        call.header("x-user-id", &user.to_string()).key(&Uuid::new_v4().to_string()).await.expect(status)
+        let call = call
+            .header(GATEWAY_TOKEN.as_str(), self.system.about["gateway_token"].as_str().unwrap_or_default());
+        call.header(USER_ID.as_str(), &user.to_string()).key(&Uuid::new_v4().to_string()).await.expect(status)
     }
 }
