@@ -1,132 +1,48 @@
-//! The state machine: closed, open, half-open.
-
-use std::collections::VecDeque;
+//! The circuit breaker's state machine. `tracker.rs` calls it before and after each call.
 
 use tokio::time::Instant;
-use tracing::{info, warn};
 
-use crate::{Refused, Settings, State};
-
-#[derive(Debug)]
-pub struct Circuit {
-    name: String,
-    settings: Settings,
-    phase: Phase,
-    /// Counts the changes of phase, so that a slow call from an earlier phase cannot decide this one.
-    generation: u64,
-    in_flight: usize,
-}
+use crate::window::Window;
+use crate::{Refused, Settings};
 
 #[derive(Debug)]
-enum Phase {
-    Closed { failures: VecDeque<Instant> },
+pub enum Circuit {
+    /// Calls pass, and the recent ones are counted.
+    Closed(Window),
+    /// The service seems to be down, so calls are refused at once.
     Open { until: Instant },
-    HalfOpen { probes: usize },
-}
-
-/// The generation in which a call began.
-#[derive(Clone, Copy, Debug)]
-pub struct Ticket(u64);
-
-#[derive(Clone, Copy, Debug)]
-pub enum Outcome {
-    Succeeded,
-    Failed,
-    Abandoned,
+    /// A few trial calls pass, to find out whether the service is back.
+    HalfOpen,
 }
 
 impl Circuit {
-    pub fn new(name: String, settings: Settings) -> Self {
-        let phase = Phase::Closed { failures: VecDeque::new() };
-        let circuit = Self { name, settings, phase, generation: 0, in_flight: 0 };
-        circuit.show(State::Closed);
-        circuit
-    }
-
-    pub fn admit(&mut self) -> Result<Ticket, Refused> {
-        self.end_pause_if_due();
-        match &mut self.phase {
-            Phase::Open { until } => return Err(Refused::Open { retry_after: *until - Instant::now() }),
-            Phase::HalfOpen { probes } if *probes >= self.settings.probes => {
-                return Err(Refused::Open { retry_after: self.settings.pause });
-            }
-            _ if self.in_flight >= self.settings.max_in_flight => return Err(Refused::Full),
-            Phase::HalfOpen { probes } => *probes += 1,
-            Phase::Closed { .. } => {}
-        }
-        self.in_flight += 1;
-        Ok(Ticket(self.generation))
-    }
-
-    pub fn finish(&mut self, ticket: Ticket, outcome: Outcome) {
-        self.in_flight -= 1;
-        if ticket.0 != self.generation {
-            return;
-        }
-        match (&mut self.phase, outcome) {
-            (Phase::Closed { failures }, Outcome::Failed) => {
-                let now = Instant::now();
-                failures.retain(|failure| now - *failure < self.settings.window);
-                failures.push_back(now);
-                if failures.len() >= self.settings.failures {
-                    self.open();
-                }
-            }
-            (Phase::HalfOpen { .. }, Outcome::Succeeded) => self.close(),
-            (Phase::HalfOpen { .. }, Outcome::Failed) => self.open(),
-            (Phase::HalfOpen { probes }, Outcome::Abandoned) => *probes -= 1,
-            (Phase::Closed { .. } | Phase::Open { .. }, _) => {}
-        }
-    }
-
-    pub fn state(&mut self) -> State {
-        self.end_pause_if_due();
-        self.phase.state()
-    }
-
-    /// No timer ends the pause, so a breaker needs no task of its own.
-    fn end_pause_if_due(&mut self) {
-        if matches!(self.phase, Phase::Open { until } if until <= Instant::now()) {
-            self.enter(Phase::HalfOpen { probes: 0 });
-        }
-    }
-
-    fn open(&mut self) {
-        warn!(breaker = self.name, "the circuit breaker opened");
-        self.enter(Phase::Open { until: Instant::now() + self.settings.pause });
-    }
-
-    fn close(&mut self) {
-        info!(breaker = self.name, "the circuit breaker closed");
-        self.enter(Phase::Closed { failures: VecDeque::new() });
-    }
-
-    fn enter(&mut self, phase: Phase) {
-        self.show(phase.state());
-        self.phase = phase;
-        self.generation += 1;
-    }
-
-    fn show(&self, state: State) {
-        metrics::gauge!("breaker_state", "breaker" => self.name.clone()).set(state as u8);
-    }
-}
-
-/// Otherwise the gauge of a breaker that is gone would say "open" for ever.
-impl Drop for Circuit {
-    fn drop(&mut self) {
-        if self.phase.state() != State::Closed {
-            self.show(State::Closed);
-        }
-    }
-}
-
-impl Phase {
-    fn state(&self) -> State {
+    /// Whether a call may start. `running` counts the calls that began in this state and have not ended.
+    pub fn admit(&self, running: usize, settings: &Settings) -> Result<(), Refused> {
         match self {
-            Phase::Closed { .. } => State::Closed,
-            Phase::Open { .. } => State::Open,
-            Phase::HalfOpen { .. } => State::HalfOpen,
+            Self::Open { until } => Err(Refused::Open { retry_after: *until - Instant::now() }),
+            Self::HalfOpen if running >= settings.probes => {
+                Err(Refused::Open { retry_after: settings.pause })
+            }
+            Self::HalfOpen | Self::Closed(_) => Ok(()),
         }
+    }
+
+    /// Records how a call ended, and returns the next state if that changes it.
+    pub fn after_call(&mut self, failed: bool, settings: &Settings) -> Option<Self> {
+        let open = || Self::Open { until: Instant::now() + settings.pause };
+        match self {
+            Self::Closed(window) => {
+                window.record(failed, settings);
+                (failed && window.has_too_many_failures(settings)).then(open)
+            }
+            Self::HalfOpen if failed => Some(open()),
+            Self::HalfOpen => Some(Self::Closed(Window::default())),
+            Self::Open { .. } => None,
+        }
+    }
+
+    /// Returns the next state if the circuit is open and its pause is over.
+    pub fn after_pause(&self) -> Option<Self> {
+        matches!(self, Self::Open { until } if *until <= Instant::now()).then_some(Self::HalfOpen)
     }
 }

@@ -5,24 +5,26 @@ mod bulkhead;
 mod circuit;
 mod layer;
 mod replicas;
+mod tracker;
+mod window;
 
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 pub use bulkhead::{Bulkhead, BulkheadFull, BulkheadPermit};
-use circuit::{Circuit, Outcome, Ticket};
 pub use layer::{BreakerLayer, Guarded};
 pub use replicas::Replicas;
+use tracker::Tracker;
 
 /// Guards the calls to one other service. Clones share their state.
 #[derive(Clone, Debug)]
-pub struct Breaker(Arc<Mutex<Circuit>>);
+pub struct Breaker(Arc<Mutex<Tracker>>);
 
 impl Breaker {
     /// A closed breaker. `name` labels its logs and its `breaker_state` gauge.
     pub fn new(name: impl Into<String>, settings: Settings) -> Self {
-        Self(Arc::new(Mutex::new(Circuit::new(name.into(), settings))))
+        Self(Arc::new(Mutex::new(Tracker::new(name.into(), settings))))
     }
 
     /// Runs `call` unless the breaker refuses it. `is_failure` says whether the output counts against
@@ -42,19 +44,20 @@ impl Breaker {
         Ok(output)
     }
 
-    /// Asks leave for one call. Use it when a refusal must leave the request in your hands, or when
-    /// some outcomes say nothing of the other service's health.
+    /// Asks for a permit to make one call, whose result you then report. Use it in place of [`call`](Self::call)
+    /// to keep a refused request for another replica, or when some results must count as nothing, such as a
+    /// client that hangs up.
     pub fn admit(&self) -> Result<Permit<'_>, Refused> {
-        let ticket = self.circuit().admit()?;
-        Ok(Permit { breaker: self, ticket, outcome: Outcome::Abandoned })
+        let generation = self.tracker().admit()?;
+        Ok(Permit { breaker: self, generation, failed: None })
     }
 
     /// The state that a call would meet now.
     pub fn state(&self) -> State {
-        self.circuit().state()
+        self.tracker().state()
     }
 
-    fn circuit(&self) -> MutexGuard<'_, Circuit> {
+    fn tracker(&self) -> MutexGuard<'_, Tracker> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -64,7 +67,9 @@ impl Breaker {
 pub struct Settings {
     /// This many failures within `window` open the breaker. Default 5.
     pub failures: usize,
-    /// Default 30 s, which is long enough for five slow timeouts in a row.
+    /// If set, this opens the breaker, and `failures` is not used. Default `None`.
+    pub failure_rate: Option<FailureRate>,
+    /// How long a call's result counts. Default 30 s, which is long enough for five slow timeouts in a row.
     pub window: Duration,
     /// How long an open breaker refuses every call. Default 5 s.
     pub pause: Duration,
@@ -79,12 +84,22 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             failures: 5,
+            failure_rate: None,
             window: Duration::from_secs(30),
             pause: Duration::from_secs(5),
             probes: 3,
             max_in_flight: 256,
         }
     }
+}
+
+/// Opens a breaker on the share of calls that fail. It suits a busy caller, for whom a few failures are normal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FailureRate {
+    /// A failure opens the breaker if at least this share of the window's calls failed: 1 to 100.
+    pub percent: u8,
+    /// The breaker stays closed while the window holds fewer calls, so one failure in two calls is no outage.
+    pub min_calls: usize,
 }
 
 /// What a breaker does with the next call. The number is the value of the `breaker_state` gauge.
@@ -122,29 +137,29 @@ pub enum Refused {
     Full,
 }
 
-/// Leave for one call. Dropping it frees its place and counts as neither success nor failure.
+/// Permission to make one call. If it is dropped with no result, the call counts as neither success nor failure.
 #[derive(Debug)]
 #[must_use]
 pub struct Permit<'a> {
     breaker: &'a Breaker,
-    ticket: Ticket,
-    outcome: Outcome,
+    generation: u64,
+    failed: Option<bool>,
 }
 
 impl Permit<'_> {
     /// The other service answered.
     pub fn succeeded(mut self) {
-        self.outcome = Outcome::Succeeded;
+        self.failed = Some(false);
     }
 
     /// The other service failed.
     pub fn failed(mut self) {
-        self.outcome = Outcome::Failed;
+        self.failed = Some(true);
     }
 }
 
 impl Drop for Permit<'_> {
     fn drop(&mut self) {
-        self.breaker.circuit().finish(self.ticket, self.outcome);
+        self.breaker.tracker().finish(self.generation, self.failed);
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use breaker::{Breaker, Permit, Refused, Settings, State};
+use breaker::{Breaker, FailureRate, Permit, Refused, Settings, State};
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
@@ -21,8 +21,8 @@ struct Model<'a> {
     settings: Settings,
     state: State,
     since: Instant,
-    /// When each call of the present state failed.
-    failures: Vec<Instant>,
+    /// When each call of the present state ended, and whether it failed.
+    ended: Vec<(Instant, bool)>,
     /// Calls that began in the present state, and those that began before it.
     current: Vec<Permit<'a>>,
     earlier: Vec<Permit<'a>>,
@@ -31,7 +31,7 @@ struct Model<'a> {
 impl<'a> Model<'a> {
     fn enter(&mut self, state: State) {
         (self.state, self.since) = (state, Instant::now());
-        self.failures.clear();
+        self.ended.clear();
         self.earlier.append(&mut self.current);
     }
 
@@ -41,6 +41,15 @@ impl<'a> Model<'a> {
             State::Open => Some(Refused::Open { retry_after: pause - self.since.elapsed() }),
             State::HalfOpen if self.current.len() == probes => Some(Refused::Open { retry_after: pause }),
             _ => (self.current.len() + self.earlier.len() == max_in_flight).then_some(Refused::Full),
+        }
+    }
+
+    fn has_too_many_failures(&self) -> bool {
+        let recent = || self.ended.iter().filter(|(at, _)| at.elapsed() < self.settings.window);
+        let (calls, failures) = (recent().count(), recent().filter(|(_, failed)| *failed).count());
+        match self.settings.failure_rate {
+            Some(rate) => calls >= rate.min_calls && 100 * failures / calls >= rate.percent.into(),
+            None => failures == self.settings.failures,
         }
     }
 
@@ -64,15 +73,17 @@ impl<'a> Model<'a> {
                 self.current.extend(admitted);
             }
             Step::Succeed(which) => {
-                if self.end(which, Permit::succeeded) && self.state == State::HalfOpen {
-                    self.enter(State::Closed);
+                if self.end(which, Permit::succeeded) {
+                    self.ended.push((Instant::now(), false));
+                    if self.state == State::HalfOpen {
+                        self.enter(State::Closed);
+                    }
                 }
             }
             Step::Fail(which) => {
                 if self.end(which, Permit::failed) {
-                    self.failures.push(Instant::now());
-                    let recent = self.failures.iter().filter(|at| at.elapsed() < self.settings.window);
-                    if self.state == State::HalfOpen || recent.count() == self.settings.failures {
+                    self.ended.push((Instant::now(), true));
+                    if self.state == State::HalfOpen || self.has_too_many_failures() {
                         self.enter(State::Open);
                     }
                 }
@@ -90,9 +101,8 @@ impl<'a> Model<'a> {
 
 async fn follows_the_model(settings: Settings, steps: Vec<Step>) {
     let breaker = Breaker::new("mock", settings);
-    let (failures, current, earlier) = Default::default();
-    let mut model =
-        Model { settings, state: State::Closed, since: Instant::now(), failures, current, earlier };
+    let (ended, current, earlier) = Default::default();
+    let mut model = Model { settings, state: State::Closed, since: Instant::now(), ended, current, earlier };
     for step in steps {
         model.take(step, &breaker).await;
         assert_eq!(breaker.state(), model.state);
@@ -125,10 +135,12 @@ proptest! {
     #[test]
     fn any_history_follows_the_model_and_can_end_closed(
         (failures, probes, max_in_flight) in (1..5usize, 1..4usize, 1..8usize),
+        rate in prop::option::of((1..=100u8, 0..6usize)),
         (window, pause) in (seconds(), seconds()),
         steps in prop::collection::vec(step(), 0..200),
     ) {
-        let settings = Settings { failures, window, pause, probes, max_in_flight };
+        let failure_rate = rate.map(|(percent, min_calls)| FailureRate { percent, min_calls });
+        let settings = Settings { failures, failure_rate, window, pause, probes, max_in_flight };
         let clock = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build()?;
         clock.block_on(follows_the_model(settings, steps));
     }

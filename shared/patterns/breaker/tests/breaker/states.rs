@@ -3,7 +3,7 @@
 use std::future::{pending, ready};
 use std::time::Duration;
 
-use breaker::{Breaker, Refused, Settings, State};
+use breaker::{Breaker, FailureRate, Refused, Settings, State};
 use metrics_exporter_prometheus::PrometheusBuilder;
 use tokio::time::{advance, timeout};
 use tower::{BoxError, Layer, ServiceExt, service_fn};
@@ -50,6 +50,25 @@ async fn only_the_fifth_failure_within_one_window_opens_it() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_rate_lets_a_busy_caller_fail_often_and_opens_when_most_recent_calls_fail() {
+    let failure_rate = Some(FailureRate { percent: 50, min_calls: 20 });
+    let breaker = Breaker::new("mock", Settings { failure_rate, ..Settings::default() });
+    // 100 calls a second for ten minutes, of which one in ten fails.
+    for call in 0..60_000 {
+        answer(&breaker, if call % 10 == 0 { 500 } else { 200 }).await.unwrap();
+        advance(SECOND / 100).await;
+    }
+
+    let outage = tokio::time::Instant::now();
+    while answer(&breaker, 500).await.is_ok() {
+        advance(SECOND / 100).await;
+    }
+
+    // Four ninths of a window that holds the last 27 to 30 s.
+    assert!((12..14).contains(&outage.elapsed().as_secs()), "{:?}", outage.elapsed());
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_open_breaker_starts_no_call_and_says_when_to_come_back() {
     let breaker = breaker();
     fail(&breaker, 5).await;
@@ -61,7 +80,7 @@ async fn an_open_breaker_starts_no_call_and_says_when_to_come_back() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_hanging_trial_keeps_others_out_and_frees_its_place_when_dropped() {
+async fn a_hanging_trial_keeps_others_out_and_frees_its_permit_when_dropped() {
     let breaker = half_open().await;
     let mut trial = Box::pin(breaker.call(pending::<()>(), |_| false));
     assert!(timeout(60 * SECOND, &mut trial).await.is_err());
