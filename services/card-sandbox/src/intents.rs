@@ -8,7 +8,7 @@ use axum::extract::{Path, State};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::{Form, Json};
-use idempotency::{Key, Reply};
+use idempotency::{Claimed, Key, Reply};
 use runtime::{Amount, Tx};
 use serde::Serialize;
 use sqlx::{FromRow, PgPool, types};
@@ -45,10 +45,10 @@ pub async fn create(
     let (key, Form(form)) = (Key::from_headers(&headers)?, form?);
     let (card, intent) = read(&form)?;
 
-    let mut tx = db.begin().await?;
-    if let Some(first) = key.claim(&mut tx, MERCHANT, &form).await? {
-        return Ok(first.into_response());
-    }
+    let mut tx = match key.begin(db.begin().await?, MERCHANT, &form).await? {
+        Claimed::First(claim) => claim,
+        Claimed::Repeat(reply) => return Ok(reply.into_response()),
+    };
     if card.status.is_some() {
         save(&mut tx, &intent, card.is_charged_later.then_some(LATER)).await?;
     }
@@ -57,8 +57,7 @@ pub async fn create(
         Answer::Failure | Answer::FinalFailure => Reply::capture(Error::internal()).await?,
         Answer::Payment | Answer::Stall | Answer::Drop => Reply::json(StatusCode::OK, &intent)?,
     };
-    let reply = key.store(&mut tx, MERCHANT, reply).await?;
-    tx.commit().await?;
+    let reply = tx.commit(reply).await?;
     Ok(card.deliver(reply).await)
 }
 

@@ -3,7 +3,7 @@
 use axum::extract::State;
 use axum::http::StatusCode;
 use chrono::{DateTime, Utc};
-use idempotency::Reply;
+use idempotency::{Claimed, Reply};
 use runtime::{Error, Json, List, OptionalKey, Page, Path, Result, Title, User};
 use serde::{Deserialize, Serialize};
 use sqlx::{FromRow, PgExecutor};
@@ -57,12 +57,12 @@ async fn create_playlist(
     key: OptionalKey,
     Json(new): Json<PlaylistName>,
 ) -> Result<Reply> {
-    let mut tx = app.db.begin().await?;
-    if let Some(first) = key.claim(&mut tx, &("POST /playlists", &new.name)).await? {
-        return Ok(first);
-    }
-    let playlist = create(&mut *tx, user.id, &new.name).await?;
-    key.commit(tx, StatusCode::CREATED, &playlist).await
+    let mut tx = match key.begin(app.db.begin().await?, &("POST /playlists", &new.name)).await? {
+        Claimed::First(claim) => claim,
+        Claimed::Repeat(reply) => return Ok(reply),
+    };
+    let playlist = create(&mut **tx, user.id, &new.name).await?;
+    Ok(tx.commit(Reply::json(StatusCode::CREATED, &playlist)?).await?)
 }
 
 pub async fn create(db: impl PgExecutor<'_>, owner_id: Uuid, name: &str) -> sqlx::Result<Playlist> {

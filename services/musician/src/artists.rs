@@ -4,7 +4,7 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use chrono::{DateTime, Utc};
 use contracts::events::ArtistRenamed;
-use idempotency::Reply;
+use idempotency::{Claimed, Reply};
 use runtime::{Description, Error, Json, List, OptionalKey, Page, Path, Result, Title, User};
 use serde::{Deserialize, Serialize};
 use sqlx::{FromRow, PgExecutor};
@@ -51,10 +51,10 @@ async fn create_artist(
     Json(new): Json<NewArtist>,
 ) -> Result<Reply> {
     let request = ("POST /artists", &new);
-    let mut tx = app.slice.begin().await?;
-    if let Some(first) = key.claim(&mut tx, &request).await? {
-        return Ok(first);
-    }
+    let mut tx = match key.begin(app.slice.begin().await?, &request).await? {
+        Claimed::First(claim) => claim,
+        Claimed::Repeat(reply) => return Ok(reply),
+    };
     let id = key.new_id(&request)?;
     let insert = sqlx::query_as(
         "insert into artists (id, owner_id, name, bio) values ($1, $2, $3, $4)
@@ -64,12 +64,12 @@ async fn create_artist(
     .bind(user.id)
     .bind(new.name)
     .bind(new.bio.unwrap_or_default());
-    let artist = match insert.fetch_optional(&mut *tx).await? {
+    let artist = match insert.fetch_optional(&mut **tx).await? {
         Some(artist) => artist,
         // A repeat of a request that the monolith served before a hand-over.
-        None => find(&mut *tx, id).await?,
+        None => find(&mut **tx, id).await?,
     };
-    key.commit(tx, StatusCode::CREATED, &artist).await
+    Ok(tx.commit(Reply::json(StatusCode::CREATED, &artist)?).await?)
 }
 
 /// List the artists.

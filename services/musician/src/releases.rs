@@ -9,7 +9,7 @@ use axum::routing::get;
 use chrono::{DateTime, Utc};
 use contracts::commands::ReleaseDetails;
 use contracts::events::ReleasePublished;
-use idempotency::Reply;
+use idempotency::{Claimed, Reply};
 use runtime::{Error, Json, List, OptionalKey, Page, Path, Price, Result, Title, User};
 use serde::{Deserialize, Serialize};
 use sqlx::{FromRow, PgExecutor};
@@ -95,11 +95,12 @@ async fn publish_release(
 ) -> Result<Reply> {
     new.check()?;
     let id = Uuid::now_v7();
-    let mut tx = app.db.begin().await?;
-    if let Some(first) = key.claim(&mut tx, &("POST /artists/{id}/releases", artist_id, &new)).await? {
-        return Ok(first);
-    }
-    user.must_own(artists::find(&mut *tx, artist_id).await?.owner_id, "artist")?;
+    let mut tx =
+        match key.begin(app.db.begin().await?, &("POST /artists/{id}/releases", artist_id, &new)).await? {
+            Claimed::First(claim) => claim,
+            Claimed::Repeat(reply) => return Ok(reply),
+        };
+    user.must_own(artists::find(&mut **tx, artist_id).await?.owner_id, "artist")?;
     sqlx::query(
         "with release as (
              insert into releases (id, artist_id, title, price, copies, copies_left) values ($1, $2, $3, $4, $5, $5))
@@ -114,12 +115,12 @@ async fn publish_release(
     .bind(new.tracks.iter().map(|_| Uuid::now_v7()).collect::<Vec<_>>())
     .bind(new.tracks.iter().map(|track| &*track.title).collect::<Vec<_>>())
     .bind(new.tracks.iter().map(|track| track.duration_seconds).collect::<Vec<_>>())
-    .execute(&mut *tx)
+    .execute(&mut **tx)
     .await?;
-    let release = find(&mut *tx, id).await?;
+    let release = find(&mut **tx, id).await?;
 
     app.outbox.publish(&mut tx, &ReleasePublished { release_id: id, artist_id }).await?;
-    key.commit(tx, StatusCode::CREATED, &release).await
+    Ok(tx.commit(Reply::json(StatusCode::CREATED, &release)?).await?)
 }
 
 /// List an artist's releases.

@@ -7,7 +7,7 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use chrono::{DateTime, Utc};
 use events::Cause;
-use idempotency::{Key, Reply};
+use idempotency::{Claim, Claimed, Key, Reply};
 use runtime::{Amount, Error, IdempotencyKey, Json, Path, Result, Tx, User};
 use serde::{Deserialize, Serialize};
 use sqlx::{FromRow, PgExecutor, types};
@@ -91,22 +91,27 @@ async fn top_up(
     Json(new): Json<NewTopUp>,
 ) -> Result<Reply> {
     check_payment_method(&new.payment_method)?;
-    let mut tx = app.db.begin().await?;
-    if let Some(first) = key.claim(&mut tx, user.id, &("POST /top-ups", &new)).await? {
-        return Ok(first);
-    }
+    let mut tx = match key.begin(app.db.begin().await?, user.id, &("POST /top-ups", &new)).await? {
+        Claimed::First(claim) => claim,
+        Claimed::Repeat(reply) => return Ok(reply),
+    };
     // The key may have been pruned, but its top-up has not. So a card is charged once however late the repeat is.
     if let Some(first) = find_by_key(&mut tx, user.id, &key).await? {
         let is_repeat = first.amount == new.amount.0 && first.payment_method == new.payment_method;
         return if is_repeat { first.reply().await } else { Err(idempotency::Error::Reused.into()) };
     }
-    let top_up = intend(&mut tx, user.id, &key, &new, app.currency.code()).await?;
-    tx.commit().await?;
+    let top_up = intend(tx, user.id, &key, &new, app.currency.code()).await?;
     settlement::attempt(&app, &top_up).await
 }
 
-/// Stores a pending top-up under a claimed key. The request has it to itself for one lease.
-pub async fn intend(tx: &mut Tx, user_id: Uuid, key: &Key, new: &NewTopUp, currency: &str) -> Result<TopUp> {
+/// Commits a pending top-up before the card is charged. Until its lease ends, only this request works on it.
+pub async fn intend(
+    mut tx: Claim,
+    user_id: Uuid,
+    key: &Key,
+    new: &NewTopUp,
+    currency: &str,
+) -> Result<TopUp> {
     let top_up: TopUp = sqlx::query_as(concat!(
         "insert into top_ups (id, user_id, amount, currency, payment_method, idempotency_key, cause, next_try_at)
          values ($1, $2, $3, $4, $5, $6, $7, now() + $8) returning ",
@@ -122,7 +127,7 @@ pub async fn intend(tx: &mut Tx, user_id: Uuid, key: &Key, new: &NewTopUp, curre
     .bind(settlement::LEASE)
     .fetch_one(&mut **tx)
     .await?;
-    key.store_provisional(tx, user_id, top_up.reply().await?, settlement::LEASE).await?;
+    tx.commit_provisional(top_up.reply().await?, settlement::LEASE).await?;
     Ok(top_up)
 }
 

@@ -4,7 +4,7 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use chrono::{DateTime, Utc};
 use contracts::events::EpisodePublished;
-use idempotency::Reply;
+use idempotency::{Claimed, Reply};
 use runtime::{Description, Error, Json, List, OptionalKey, Page, Path, Result, Title, Tx, User};
 use serde::{Deserialize, Serialize};
 use sqlx::{FromRow, PgExecutor};
@@ -66,11 +66,11 @@ async fn publish_episode(
     Json(new): Json<NewEpisode>,
 ) -> Result<Reply> {
     let request = ("POST /shows/{id}/episodes", id, &new);
-    let mut tx = app.slice.begin().await?;
-    if let Some(first) = key.claim(&mut tx, &request).await? {
-        return Ok(first);
-    }
-    let show = shows::lock_own(&mut *tx, user, id).await?;
+    let mut tx = match key.begin(app.slice.begin().await?, &request).await? {
+        Claimed::First(claim) => claim,
+        Claimed::Repeat(reply) => return Ok(reply),
+    };
+    let show = shows::lock_own(&mut **tx, user, id).await?;
     let episode_id = key.new_id(&request)?;
     let inserted: Option<Episode> = sqlx::query_as(
         "insert into episodes (id, show_id, guid, title, description, premium, published_at)
@@ -82,12 +82,12 @@ async fn publish_episode(
     .bind(new.title)
     .bind(new.description.unwrap_or_default())
     .bind(new.premium.unwrap_or(false))
-    .fetch_optional(&mut *tx)
+    .fetch_optional(&mut **tx)
     .await?;
     let Some(episode) = inserted else {
         // A repeat of a request that the monolith served, event and all, before a hand-over.
-        let episode = find(&mut *tx, episode_id).await?.with_public_link(&app);
-        return key.commit(tx, StatusCode::CREATED, &episode).await;
+        let episode = find(&mut **tx, episode_id).await?.with_public_link(&app);
+        return Ok(tx.commit(Reply::json(StatusCode::CREATED, &episode)?).await?);
     };
 
     let event = EpisodePublished {
@@ -97,7 +97,7 @@ async fn publish_episode(
         title: episode.title.clone(),
     };
     app.outbox.publish(&mut tx, &event).await?;
-    key.commit(tx, StatusCode::CREATED, &episode).await
+    Ok(tx.commit(Reply::json(StatusCode::CREATED, &episode)?).await?)
 }
 
 /// List a show's episodes.

@@ -3,7 +3,7 @@
 use axum::extract::State;
 use axum::http::StatusCode;
 use chrono::{DateTime, Utc};
-use idempotency::Reply;
+use idempotency::{Claimed, Reply};
 use runtime::{Description, Error, Json, List, OptionalKey, Page, Path, Price, Result, Title, User};
 use serde::{Deserialize, Serialize};
 use sqlx::{FromRow, PgExecutor};
@@ -58,10 +58,10 @@ async fn create_show(
     Json(new): Json<NewShow>,
 ) -> Result<Reply> {
     let request = ("POST /shows", &new);
-    let mut tx = app.slice.begin().await?;
-    if let Some(first) = key.claim(&mut tx, &request).await? {
-        return Ok(first);
-    }
+    let mut tx = match key.begin(app.slice.begin().await?, &request).await? {
+        Claimed::First(claim) => claim,
+        Claimed::Repeat(reply) => return Ok(reply),
+    };
     let id = key.new_id(&request)?;
     let insert = sqlx::query_as(
         "insert into shows (id, author_id, title, description, price) values ($1, $2, $3, $4, $5)
@@ -72,12 +72,12 @@ async fn create_show(
     .bind(new.title)
     .bind(new.description.unwrap_or_default())
     .bind(new.price.unwrap_or_default());
-    let show = match insert.fetch_optional(&mut *tx).await? {
+    let show = match insert.fetch_optional(&mut **tx).await? {
         Some(show) => show,
         // A repeat of a request that the monolith served before a hand-over.
-        None => find(&mut *tx, id).await?,
+        None => find(&mut **tx, id).await?,
     };
-    key.commit(tx, StatusCode::CREATED, &show).await
+    Ok(tx.commit(Reply::json(StatusCode::CREATED, &show)?).await?)
 }
 
 /// List the shows.

@@ -7,7 +7,7 @@ mod stock;
 use axum::extract::State;
 use axum::http::StatusCode;
 use chrono::{DateTime, Utc};
-use idempotency::Reply;
+use idempotency::{Claimed, Reply};
 use runtime::{Error, IdempotencyKey, Json, List, Page, Path, Result, User};
 use serde::{Deserialize, Serialize};
 use sqlx::{FromRow, PgPool};
@@ -70,10 +70,10 @@ async fn place_order(
     IdempotencyKey(key): IdempotencyKey,
     Json(new): Json<NewOrder>,
 ) -> Result<Reply> {
-    let mut tx = app.db.begin().await?;
-    if let Some(first) = key.claim(&mut tx, user.id, &("POST /orders", &new)).await? {
-        return Ok(first);
-    }
+    let mut tx = match key.begin(app.db.begin().await?, user.id, &("POST /orders", &new)).await? {
+        Claimed::First(claim) => claim,
+        Claimed::Repeat(reply) => return Ok(reply),
+    };
     #[derive(FromRow)]
     struct Placed {
         #[sqlx(flatten)]
@@ -93,7 +93,7 @@ async fn place_order(
     .bind(Uuid::now_v7())
     .bind(user.id)
     .bind(new.release_id)
-    .fetch_optional(&mut *tx)
+    .fetch_optional(&mut **tx)
     .await?
     .ok_or(Error::NotFound("release"))?;
     if purchase.limited && stock::waiting_orders(&mut tx, &purchase).await? > MAX_WAITING_PER_BUYER {
@@ -104,8 +104,7 @@ async fn place_order(
     app.purchases.start(&mut tx, order.id, &purchase).await?;
     let reply =
         Reply::json(StatusCode::ACCEPTED, &order)?.location(format!("/musician-svc/orders/{}", order.id));
-    let reply = key.store(&mut tx, user.id, reply).await?;
-    tx.commit().await?;
+    let reply = tx.commit(reply).await?;
     app.purchases.wake();
     Ok(reply)
 }

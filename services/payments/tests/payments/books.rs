@@ -4,7 +4,7 @@ use chrono::{DateTime, Utc};
 use contracts::commands::{Charge, ChargeOutcome};
 use contracts::events::{Purpose, TrackPlayed};
 use events::Envelope;
-use idempotency::Key;
+use idempotency::{Claimed, Key};
 use payments::provider::Answer;
 use payments::top_ups::{self, NewTopUp, TopUp};
 use payments::{charges, royalties, settlement, wallet};
@@ -30,11 +30,10 @@ impl Books {
     pub async fn intend_top_up(&self, user: Uuid, amount: i64) -> TopUp {
         let key: Key = Uuid::new_v4().to_string().parse().unwrap();
         let new = NewTopUp { amount: Amount(amount), payment_method: "pm_card_visa".into() };
-        let mut tx = self.begin().await;
-        key.claim(&mut tx, user, &new).await.unwrap();
-        let top_up = top_ups::intend(&mut tx, user, &key, &new, "RUB").await.unwrap();
-        tx.commit().await.unwrap();
-        top_up
+        let Claimed::First(claim) = key.begin(self.begin().await, user, &new).await.unwrap() else {
+            panic!("the key is taken")
+        };
+        top_ups::intend(claim, user, &key, &new, "RUB").await.unwrap()
     }
 
     pub async fn settle(&self, top_up: &TopUp, answer: Answer) {

@@ -16,7 +16,7 @@ use aws_lc_rs::digest::{SHA256, digest};
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use contracts::MAX_FEED_MEGABYTES;
-use idempotency::Reply;
+use idempotency::{Claimed, Reply};
 use media::{FileBytes, Limited};
 use runtime::{Bulkhead, Error, OptionalKey, Query, Result, Tx, User};
 use serde::{Deserialize, Serialize};
@@ -79,19 +79,24 @@ async fn import_feed(
     let (source, feed_hash, _place) = read.await.context("cannot read a feed")?;
     let source = source.map_err(Error::Invalid)?;
 
-    let mut tx = app.slice.begin().await?;
-    if let Some(first) = key.claim(&mut tx, &("POST /imports", target.show_id, feed_hash.as_ref())).await? {
-        return Ok(first);
-    }
+    let mut tx = match key
+        .begin(app.slice.begin().await?, &("POST /imports", target.show_id, feed_hash.as_ref()))
+        .await?
+    {
+        Claimed::First(claim) => claim,
+        Claimed::Repeat(reply) => return Ok(reply),
+    };
     let (status, show_id) = match target.show_id {
-        Some(id) => (StatusCode::OK, shows::lock_own(&mut *tx, user, id).await?.id),
+        Some(id) => (StatusCode::OK, shows::lock_own(&mut **tx, user, id).await?.id),
         None => (StatusCode::CREATED, create_show(&mut tx, user, &source).await?),
     };
-    if listings::find(&mut *tx, show_id).await?.is_none() {
-        source.listing.save(&mut *tx, show_id).await?;
+    if listings::find(&mut **tx, show_id).await?.is_none() {
+        source.listing.save(&mut **tx, show_id).await?;
     }
     let (imported, updated) = merge::merge(&mut tx, show_id, &source.episodes).await?;
-    key.commit(tx, status, &ImportReport { show_id, imported, updated, skipped: source.skipped }).await
+    Ok(tx
+        .commit(Reply::json(status, &ImportReport { show_id, imported, updated, skipped: source.skipped })?)
+        .await?)
 }
 
 async fn create_show(tx: &mut Tx, author: User, source: &Source) -> Result<Uuid> {

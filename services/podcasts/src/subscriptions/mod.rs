@@ -6,7 +6,7 @@ mod sweep;
 use axum::extract::State;
 use axum::http::StatusCode;
 use chrono::{DateTime, Utc};
-use idempotency::Reply;
+use idempotency::{Claimed, Reply};
 use runtime::{Error, IdempotencyKey, Json, List, Page, Path, Price, Result, User};
 use serde::{Deserialize, Serialize};
 use sqlx::{FromRow, PgExecutor};
@@ -62,13 +62,14 @@ async fn subscribe(
     IdempotencyKey(key): IdempotencyKey,
     Json(new): Json<NewSubscription>,
 ) -> Result<Reply> {
-    let mut tx = app.db.begin().await?;
-    if let Some(first) =
-        key.claim(&mut tx, user.id, &("POST /shows/{id}/subscriptions", id, new.price)).await?
+    let mut tx = match key
+        .begin(app.db.begin().await?, user.id, &("POST /shows/{id}/subscriptions", id, new.price))
+        .await?
     {
-        return Ok(first);
-    }
-    let show = shows::find(&mut *tx, id).await?;
+        Claimed::First(claim) => claim,
+        Claimed::Repeat(reply) => return Ok(reply),
+    };
+    let show = shows::find(&mut **tx, id).await?;
     if show.price == 0 {
         return Err(Error::Invalid("This show is free, so it takes no subscriptions.".into()));
     }
@@ -87,9 +88,7 @@ async fn subscribe(
         let detail = "You already have a pending or active subscription to this show.";
         Reply::capture(Error::Conflict(detail.into())).await?
     };
-    let reply = key.store(&mut tx, user.id, reply).await?;
-    tx.commit().await?;
-    Ok(reply)
+    Ok(tx.commit(reply).await?)
 }
 
 /// List your subscriptions.

@@ -19,7 +19,7 @@ pub enum Error {
     /// The first request with this key has not ended.
     #[error("A request with this Idempotency-Key is still running. Repeat this one in a moment.")]
     Running,
-    /// A reply was stored under a key that nobody had claimed: a mistake in the handler.
+    /// [`Key::store`] found no such key: it was never claimed, or its row has been deleted.
     #[error("The Idempotency-Key was not claimed before its reply was stored.")]
     Unclaimed,
     /// The request or the reply cannot be written as JSON.

@@ -3,25 +3,29 @@
 
 mod claim;
 mod error;
+mod handle;
 mod id;
 mod key;
+mod owner;
 mod prune;
 mod reply;
+mod table;
 
 pub use error::Error;
+pub use handle::{Claim, Claimed};
 pub use key::Key;
+pub use owner::Owner;
 pub use prune::prune;
 pub use reply::Reply;
 use sqlx::PgPool;
-use sqlx::migrate::MigrateError;
+use sqlx::migrate::{MigrateError, Migrator};
 
 /// Creates or updates the table `idempotency_keys`. Call it at start, beside your own migrations.
 pub async fn migrate(pool: &PgPool) -> Result<(), MigrateError> {
-    let mut migrator = sqlx::migrate!();
-    migrator.dangerous_set_table_name("_idempotency_migrations");
-    migrator.set_ignore_missing(true);
-    let mut connection = pool.acquire().await?;
-    // A migration that fails keeps its session's lock, and would hold up every other replica.
-    connection.close_on_drop();
-    migrator.run_direct(None, &mut *connection, false).await
+    pg::migrator::run(pool, migrations()).await
+}
+
+/// The SQL that [`migrate`] applies, for use with another migration tool.
+pub fn migrations() -> Migrator {
+    pg::migrator::recorded_in("_idempotency_migrations", sqlx::migrate!())
 }

@@ -1,9 +1,8 @@
 //! The `Idempotency-Key` header: required where money moves, and optional on every other create.
 
 use axum::extract::FromRequestParts;
-use axum::http::StatusCode;
 use axum::http::request::Parts;
-use idempotency::{Key, Reply};
+use idempotency::{Claim, Claimed, Key};
 use serde::Serialize;
 use utoipa::IntoParams;
 use utoipa::openapi::path::{Parameter, ParameterBuilder, ParameterIn};
@@ -17,37 +16,27 @@ pub struct IdempotencyKey(pub Key);
 
 /// The user's key, if they sent one. Document it with `params(OptionalKey)`.
 ///
-/// A handler calls [`claim`](Self::claim), does its work, and ends with [`commit`](Self::commit).
+/// A handler calls [`begin`](Self::begin), does its work on the claim, and commits that with its reply.
 pub struct OptionalKey {
     key: Option<Key>,
     owner: Uuid,
 }
 
 impl OptionalKey {
-    /// The first reply, if this request is a repeat. `request` is the route and all of its input.
-    pub async fn claim(&self, tx: &mut Tx, request: &impl Serialize) -> Result<Option<Reply>> {
-        let Some(key) = &self.key else { return Ok(None) };
-        Ok(key.claim(tx, self.owner, request).await?)
+    /// Like [`Key::begin`]. A request with no key is never a repeat.
+    pub async fn begin(&self, tx: Tx, request: &impl Serialize) -> Result<Claimed> {
+        let Some(key) = &self.key else { return Ok(Claimed::First(Claim::without_key(tx))) };
+        Ok(key.begin(tx, self.owner, request).await?)
     }
 
     /// The id for a new row of a slice. Insert it with `on conflict (id) do nothing`.
     ///
     /// A hand-over moves the rows and leaves the keys behind. So when the monolith has made a show and the
-    /// repeat reaches podcasts, `claim` finds nothing there. But the id is taken, if both sides pass the same
+    /// repeat reaches podcasts, `begin` finds no key there. But the id is taken, if both sides pass the same
     /// `request`, and the handler answers with that show.
     pub fn new_id(&self, request: &impl Serialize) -> Result<Uuid> {
         let Some(key) = &self.key else { return Ok(Uuid::now_v7()) };
         Ok(key.derive_id(self.owner, request)?)
-    }
-
-    /// Commits the work together with its reply, which every repeat then gets.
-    pub async fn commit(self, mut tx: Tx, status: StatusCode, body: &impl Serialize) -> Result<Reply> {
-        let mut reply = Reply::json(status, body)?;
-        if let Some(key) = &self.key {
-            reply = key.store(&mut tx, self.owner, reply).await?;
-        }
-        tx.commit().await?;
-        Ok(reply)
     }
 }
 

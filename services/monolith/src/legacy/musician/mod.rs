@@ -7,7 +7,7 @@ use axum::routing::get;
 use chrono::{DateTime, Utc};
 use contracts::events::ArtistRenamed;
 use handover::{Definition, Slice, Table};
-use idempotency::Reply;
+use idempotency::{Claimed, Reply};
 use outbox::Outbox;
 use runtime::{Description, Error, Json, List, OptionalKey, Page, Path, Result, Service, Title, User};
 use serde::{Deserialize, Serialize};
@@ -74,22 +74,22 @@ async fn add(
     Json(profile): Json<Profile<Title>>,
 ) -> Result<Reply> {
     let request = ("POST /artists", &profile);
-    let mut tx = old.slice.begin().await?;
-    if let Some(first) = key.claim(&mut tx, &request).await? {
-        return Ok(first);
-    }
+    let mut tx = match key.begin(old.slice.begin().await?, &request).await? {
+        Claimed::First(claim) => claim,
+        Claimed::Repeat(reply) => return Ok(reply),
+    };
     let id = key.new_id(&request)?;
     let sql = format!(
         "insert into legacy.artist_page (id, user_id, profile) values ($1, $2, $3)
          on conflict (id) do nothing returning {AS_ARTIST}"
     );
     let query = sqlx::query_as(AssertSqlSafe(sql)).bind(id).bind(user.id).bind(sqlx::types::Json(profile));
-    let artist = match query.fetch_optional(&mut *tx).await? {
+    let artist = match query.fetch_optional(&mut **tx).await? {
         Some(artist) => artist,
         // A repeat of a request that the service served before a hand-over.
-        None => find(&mut *tx, id).await?,
+        None => find(&mut **tx, id).await?,
     };
-    key.commit(tx, StatusCode::CREATED, &artist).await
+    Ok(tx.commit(Reply::json(StatusCode::CREATED, &artist)?).await?)
 }
 
 async fn list(State(old): State<Old>, page: Page) -> Result<Json<List<Artist>>> {

@@ -4,7 +4,7 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use chrono::{DateTime, Utc};
 use contracts::events::EpisodePublished;
-use idempotency::Reply;
+use idempotency::{Claimed, Reply};
 use runtime::{Description, Error, Json, List, OptionalKey, Page, Path, Result, Title, User};
 use serde::{Deserialize, Serialize};
 use sqlx::{AssertSqlSafe, FromRow, PgExecutor};
@@ -46,10 +46,10 @@ pub async fn add(
     Json(form): Json<Form<Title>>,
 ) -> Result<Reply> {
     let request = ("POST /shows/{id}/episodes", show_id, &form);
-    let mut tx = old.slice.begin().await?;
-    if let Some(first) = key.claim(&mut tx, &request).await? {
-        return Ok(first);
-    }
+    let mut tx = match key.begin(old.slice.begin().await?, &request).await? {
+        Claimed::First(claim) => claim,
+        Claimed::Repeat(reply) => return Ok(reply),
+    };
     let show_title = shows::lock_own(&mut tx, user, show_id).await?;
     let id = key.new_id(&request)?;
     let sql = format!(
@@ -59,15 +59,15 @@ pub async fn add(
     );
     let query = sqlx::query_as(AssertSqlSafe(sql)).bind(id).bind(show_id).bind(form.title);
     let inserted: Option<Episode> =
-        query.bind(form.description).bind(form.premium.map(access)).fetch_optional(&mut *tx).await?;
+        query.bind(form.description).bind(form.premium.map(access)).fetch_optional(&mut **tx).await?;
     let Some(episode) = inserted else {
         // A repeat of a request that the service served, event and all, before a hand-over.
-        let episode = linked(&old, find(&mut *tx, id).await?);
-        return key.commit(tx, StatusCode::CREATED, &episode).await;
+        let episode = linked(&old, find(&mut **tx, id).await?);
+        return Ok(tx.commit(Reply::json(StatusCode::CREATED, &episode)?).await?);
     };
     let event = EpisodePublished { episode_id: id, show_id, show_title, title: episode.title.clone() };
     old.outbox.publish(&mut tx, &event).await?;
-    key.commit(tx, StatusCode::CREATED, &episode).await
+    Ok(tx.commit(Reply::json(StatusCode::CREATED, &episode)?).await?)
 }
 
 pub async fn list(

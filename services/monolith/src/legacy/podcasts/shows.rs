@@ -3,7 +3,7 @@
 use axum::extract::State;
 use axum::http::StatusCode;
 use chrono::{DateTime, Utc};
-use idempotency::Reply;
+use idempotency::{Claimed, Reply};
 use runtime::{Description, Error, Json, List, OptionalKey, Page, Path, Price, Result, Title, Tx, User};
 use serde::{Deserialize, Serialize};
 use sqlx::{AssertSqlSafe, FromRow, PgExecutor};
@@ -39,22 +39,22 @@ pub async fn add(
     Json(form): Json<Form<Title>>,
 ) -> Result<Reply> {
     let request = ("POST /shows", &form);
-    let mut tx = old.slice.begin().await?;
-    if let Some(first) = key.claim(&mut tx, &request).await? {
-        return Ok(first);
-    }
+    let mut tx = match key.begin(old.slice.begin().await?, &request).await? {
+        Claimed::First(claim) => claim,
+        Claimed::Repeat(reply) => return Ok(reply),
+    };
     let id = key.new_id(&request)?;
     let sql = format!(
         "insert into legacy.podcast (id, user_id, name, about, fee)
          values ($1, $2, $3, coalesce($4, ''), nullif($5, 0)) on conflict (id) do nothing returning {AS_SHOW}"
     );
     let query = sqlx::query_as(AssertSqlSafe(sql)).bind(id).bind(user.id).bind(form.title);
-    let show = match query.bind(form.description).bind(form.price).fetch_optional(&mut *tx).await? {
+    let show = match query.bind(form.description).bind(form.price).fetch_optional(&mut **tx).await? {
         Some(show) => show,
         // A repeat of a request that the service served before a hand-over.
-        None => find(&mut *tx, id).await?,
+        None => find(&mut **tx, id).await?,
     };
-    key.commit(tx, StatusCode::CREATED, &show).await
+    Ok(tx.commit(Reply::json(StatusCode::CREATED, &show)?).await?)
 }
 
 pub async fn list(State(old): State<Old>, page: Page) -> Result<Json<List<Show>>> {

@@ -1,6 +1,7 @@
 //! A small payment handler on real PostgreSQL, repeated, raced and interrupted.
 
 mod headers;
+mod owners;
 mod provisional;
 mod pruning;
 mod repeats;
@@ -8,7 +9,7 @@ mod repeats;
 use axum::body::to_bytes;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::IntoResponse;
-use idempotency::{Error, Key, Reply};
+use idempotency::{Claimed, Error, Key, Owner, Reply};
 use sqlx::{PgPool, Postgres, Transaction};
 use testkit::Database;
 use uuid::Uuid;
@@ -27,23 +28,30 @@ fn key() -> Key {
     "the-key".parse().unwrap()
 }
 
-/// The handler, up to its commit.
+/// The handler, in a transaction that the test commits or kills.
 async fn pay_in(tx: &mut Transaction<'_, Postgres>, user: Uuid, amount: i64) -> Result<Reply, Error> {
     if let Some(first) = key().claim(tx, user, &("pay", amount)).await? {
         return Ok(first);
     }
+    let reply = insert_payment(tx, amount).await?;
+    key().store(tx, user, reply).await
+}
+
+async fn insert_payment(tx: &mut Transaction<'_, Postgres>, amount: i64) -> Result<Reply, Error> {
     let id: i32 = sqlx::query_scalar("insert into payments (amount) values ($1) returning id")
         .bind(amount)
         .fetch_one(&mut **tx)
         .await?;
-    key().store(tx, user, Reply::json(StatusCode::CREATED, &id)?.location(format!("/payments/{id}"))).await
+    Ok(Reply::json(StatusCode::CREATED, &id)?.location(format!("/payments/{id}")))
 }
 
-async fn pay(pool: &PgPool, user: Uuid, amount: i64) -> Result<Reply, Error> {
-    let mut tx = pool.begin().await?;
-    let reply = pay_in(&mut tx, user, amount).await?;
-    tx.commit().await?;
-    Ok(reply)
+async fn pay(pool: &PgPool, user: impl Into<Owner>, amount: i64) -> Result<Reply, Error> {
+    let mut tx = match key().begin(pool.begin().await?, user, &("pay", amount)).await? {
+        Claimed::First(claim) => claim,
+        Claimed::Repeat(reply) => return Ok(reply),
+    };
+    let reply = insert_payment(&mut tx, amount).await?;
+    tx.commit(reply).await
 }
 
 async fn payments(pool: &PgPool) -> Vec<i64> {

@@ -3,18 +3,17 @@
 use std::time::Duration;
 
 use axum::http::StatusCode;
-use idempotency::{Error, Reply};
+use idempotency::{Claimed, Error, Reply};
 use sqlx::PgPool;
 use testkit::eventually;
 
 use crate::{ADA, key, pay, sent, shop};
 
 pub async fn begin_payment(pool: &PgPool, running_for: Duration) {
-    let mut tx = pool.begin().await.unwrap();
-    assert!(key().claim(&mut tx, ADA, &("pay", 999)).await.unwrap().is_none());
+    let claimed = key().begin(pool.begin().await.unwrap(), ADA, &("pay", 999)).await.unwrap();
+    let Claimed::First(claim) = claimed else { panic!("the key is taken") };
     let unknown = Reply::json(StatusCode::ACCEPTED, &"pending").unwrap();
-    key().store_provisional(&mut tx, ADA, unknown, running_for).await.unwrap();
-    tx.commit().await.unwrap();
+    claim.commit_provisional(unknown, running_for).await.unwrap();
 }
 
 #[tokio::test]

@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 
 use axum::http::StatusCode;
-use idempotency::{Error, Reply};
+use idempotency::{Claimed, Error, Reply};
 use tokio::task::JoinSet;
 
-use crate::{ADA, BOB, key, pay, pay_in, payments, sent, shop};
+use crate::{ADA, BOB, insert_payment, key, pay, pay_in, payments, sent, shop};
 
 #[tokio::test]
 async fn ten_requests_at_once_and_one_afterwards_pay_once_and_get_one_reply() {
@@ -91,4 +91,16 @@ async fn storing_without_a_claim_is_an_error() {
     let mut tx = db.pool.begin().await.unwrap();
     let stored = key().store(&mut tx, ADA, Reply::json(StatusCode::OK, &1).unwrap()).await;
     assert!(matches!(stored, Err(Error::Unclaimed)));
+}
+
+#[tokio::test]
+async fn a_claim_that_is_dropped_undoes_its_work_and_frees_the_key() {
+    let db = shop().await;
+    let claimed = key().begin(db.pool.begin().await.unwrap(), ADA, &("pay", 1)).await.unwrap();
+    let Claimed::First(mut claim) = claimed else { panic!("the key is taken") };
+    insert_payment(&mut claim, 1).await.unwrap();
+    drop(claim);
+
+    pay(&db.pool, ADA, 999).await.unwrap();
+    assert_eq!(payments(&db.pool).await, [999]);
 }
