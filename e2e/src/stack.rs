@@ -35,6 +35,8 @@ impl Stack {
 
     pub(crate) fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(binary());
+        // A developer's shell may point the operator's commands at a real deployment.
+        command.env_remove("PYMUSIC_URL").env_remove("PYMUSIC_URL_FILE");
         command.args(arguments).envs(self.own.iter().map(|(_, scratch)| ("PYMUSIC_DIR", scratch.path())));
         command
     }

@@ -1,13 +1,15 @@
 //! `pymusic`: runs Py.Music without Docker, and operates it.
 
 mod serve;
+mod target;
 
-use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 use stack::Stack;
+
+use crate::target::Target;
 
 /// The same as in each service's own binary, so that `pymusic serve` performs alike.
 #[global_allocator]
@@ -17,9 +19,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[derive(Parser)]
 #[command(name = "pymusic", version)]
 struct Cli {
-    /// The stack's data folder
-    #[arg(long, global = true, env = "PYMUSIC_DIR", default_value = ".pymusic")]
-    dir: PathBuf,
+    #[command(flatten)]
+    target: Target,
     #[command(subcommand)]
     command: Command,
 }
@@ -34,9 +35,9 @@ enum Command {
     Logs(stack::Logs),
     #[command(flatten)]
     Control(stack::Control),
-    /// Show what runs, the admin's sign-in, lag, dead letters, stuck sagas and unsent mail
+    /// Show what runs, lag, dead letters, stuck sagas and unsent mail, and a local stack's sign-in
     Status {
-        /// Print addresses, secrets and process ids, for a script. This works whatever is down
+        /// Print JSON. For a local stack: its addresses, secrets and process ids, even while services are down
         #[arg(long)]
         json: bool,
     },
@@ -60,8 +61,8 @@ enum Command {
 
 fn main() -> ExitCode {
     end_quietly_on_a_closed_pipe();
-    let Cli { dir, command } = Cli::parse();
-    match run(&dir, command) {
+    let Cli { target, command } = Cli::parse();
+    match run(&target, command) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("pymusic: {error:#}");
@@ -70,22 +71,27 @@ fn main() -> ExitCode {
     }
 }
 
-fn run(dir: &Path, command: Command) -> Result<()> {
-    let dir = &std::path::absolute(dir)?;
+fn run(target: &Target, command: Command) -> Result<()> {
+    let folder = || target.folder_with_notice();
     match command {
-        Command::Up(up) => block_on(up.run(dir)),
-        Command::Down => block_on(stack::down(dir)),
-        Command::Logs(logs) => logs.run(dir),
-        Command::Control(control) => block_on(control.send(dir)).map(|reply| println!("{reply}")),
-        Command::Status { json } => block_on(Stack::running(dir)?.print_status(json)),
-        Command::Operate(command) => block_on(command.run(&Stack::running(dir)?.deployment())),
+        // The process that `--detach` starts would print the notice a second time.
+        Command::Up(up) if up.detached => block_on(up.run(&target.folder()?)),
+        Command::Up(up) => block_on(up.run(&folder()?)),
+        Command::Down => block_on(stack::down(&folder()?)),
+        Command::Logs(logs) => logs.run(&folder()?),
+        Command::Control(control) => block_on(control.send(&folder()?)).map(|reply| println!("{reply}")),
+        Command::Status { json } => match target.remote()? {
+            Some(deployment) => block_on(operator::print_status(&deployment, json)),
+            None => block_on(Stack::running(&target.folder()?)?.print_status(json)),
+        },
+        Command::Operate(command) => block_on(command.run(&target.deployment()?)),
         Command::Audit(audit) => {
-            let stack = Stack::running(dir)?;
+            let stack = Stack::running(&target.folder()?)?;
             block_on(audit.run(&stack.deployment(), &stack.databases))
         }
-        Command::Tour(tour) => block_on(tour.run(dir)),
-        Command::Serve(serve) => serve.run(),
-        Command::Compose(step) => block_on(step.run(dir)),
+        Command::Tour(tour) => block_on(tour.run(&folder()?)),
+        Command::Serve(serve) => target.refuse_url().and_then(|()| serve.run()),
+        Command::Compose(step) => block_on(step.run(&target.folder()?)),
         Command::Completions { shell } => {
             clap_complete::generate(shell, &mut Cli::command(), "pymusic", &mut std::io::stdout());
             Ok(())

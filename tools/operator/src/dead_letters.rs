@@ -13,7 +13,7 @@ use uuid::Uuid;
 
 use crate::{Client, Deployment, print_table, printable};
 
-/// The most that one call lists or changes.
+/// The most dead letters that one call to the console lists or changes.
 const PAGE: usize = 200;
 /// Keeps a row of the list on one line. `show` has the rest.
 const REASON_WIDTH: usize = 70;
@@ -36,7 +36,7 @@ enum Action {
         #[arg(long)]
         raw: bool,
     },
-    /// Give them one more try, by the consumer that failed
+    /// Give them one more attempt, by the consumer that failed
     Replay(Choice),
     /// Give up on them for good, and let the events behind them go on
     Discard(Choice),
@@ -78,15 +78,18 @@ impl DeadLetters {
 }
 
 async fn list(admin: &Client, filter: &Filter) -> Result<()> {
-    let (letters, unavailable) = find(admin, filter).await?;
-    if !letters.is_empty() {
-        let row = |letter: DeadLetter| {
-            let reason = printable(&letter.reason).chars().take(REASON_WIDTH).collect();
+    let (dead_letters, unavailable) = find(admin, filter).await?;
+    if !dead_letters.is_empty() {
+        let row = |dead_letter: DeadLetter| {
+            let reason = printable(&dead_letter.reason).chars().take(REASON_WIDTH).collect();
             let [id, tries, waiting] =
-                [letter.id.to_string(), letter.tries.to_string(), letter.waiting.to_string()];
-            [id, letter.service, letter.topic, tries, waiting, reason]
+                [dead_letter.id.to_string(), dead_letter.tries.to_string(), dead_letter.waiting.to_string()];
+            [id, dead_letter.service, dead_letter.topic, tries, waiting, reason]
         };
-        print_table(["id", "service", "topic", "tries", "waiting", "reason"], letters.into_iter().map(row));
+        print_table(
+            ["id", "service", "topic", "tries", "waiting", "reason"],
+            dead_letters.into_iter().map(row),
+        );
     } else if unavailable.is_empty() {
         println!("No dead letters.");
     }
@@ -97,23 +100,26 @@ async fn show(admin: &Client, id: Uuid, raw: bool) -> Result<()> {
     #[derive(Deserialize)]
     struct Details {
         #[serde(flatten)]
-        letter: DeadLetter,
+        dead_letter: DeadLetter,
         payload: String,
         payload_base64: String,
         behind: Vec<String>,
     }
 
-    let Details { letter, payload, payload_base64, behind } =
+    let Details { dead_letter, payload, payload_base64, behind } =
         admin.get(&format!("/admin/dead-letters/{id}")).await?;
     if raw {
         return Ok(std::io::stdout().write_all(&BASE64_STANDARD.decode(payload_base64)?)?);
     }
-    println!("Consumer  {}, in {}", letter.consumer, letter.service);
-    println!("Record    {}, partition {}, offset {}", letter.topic, letter.partition, letter.offset);
-    println!("Event     {}", printable(&letter.event_id));
-    println!("Tries     {}, the last at {}", letter.tries, letter.failed_at.format("%F %T UTC"));
-    println!("Reason    {}", printable(&letter.reason));
-    println!("Waiting   {}", letter.waiting);
+    println!("Consumer  {}, in {}", dead_letter.consumer, dead_letter.service);
+    println!(
+        "Record    {}, partition {}, offset {}",
+        dead_letter.topic, dead_letter.partition, dead_letter.offset
+    );
+    println!("Event     {}", printable(&dead_letter.event_id));
+    println!("Tries     {}, the last at {}", dead_letter.tries, dead_letter.failed_at.format("%F %T UTC"));
+    println!("Reason    {}", printable(&dead_letter.reason));
+    println!("Waiting   {}", dead_letter.waiting);
     for event_id in behind {
         println!("          {}", printable(&event_id));
     }
@@ -131,9 +137,9 @@ async fn change(admin: &Client, choice: Choice, action: &str) -> Result<()> {
 
     let (mut ids, mut unavailable) = (choice.ids.clone(), Vec::new());
     if ids.is_empty() {
-        let letters;
-        (letters, unavailable) = find(admin, &choice.filter).await?;
-        ids.extend(letters.iter().rev().map(|letter| letter.id));
+        let dead_letters;
+        (dead_letters, unavailable) = find(admin, &choice.filter).await?;
+        ids.extend(dead_letters.iter().rev().map(|dead_letter| dead_letter.id));
     }
     let mut changed = Vec::new();
     for ids in ids.chunks(PAGE) {
@@ -152,7 +158,7 @@ async fn change(admin: &Client, choice: Choice, action: &str) -> Result<()> {
     Ok(())
 }
 
-/// The letters that pass the filter, and the services that might have more but did not answer.
+/// The dead letters that pass the filter, and the services that might have more but did not answer.
 async fn find(admin: &Client, filter: &Filter) -> Result<(Vec<DeadLetter>, Vec<String>)> {
     #[derive(Deserialize)]
     struct Page {
@@ -163,15 +169,15 @@ async fn find(admin: &Client, filter: &Filter) -> Result<(Vec<DeadLetter>, Vec<S
 
     let passes =
         |wanted: &Option<String>, value: &String| wanted.as_ref().is_none_or(|wanted| wanted == value);
-    let (mut letters, mut unavailable, mut after) = (Vec::new(), Vec::new(), String::new());
+    let (mut dead_letters, mut unavailable, mut after) = (Vec::new(), Vec::new(), String::new());
     loop {
         let mut page: Page = admin.get(&format!("/admin/dead-letters?limit={PAGE}{after}")).await?;
-        page.items.retain(|letter| {
-            passes(&filter.service, &letter.service) && passes(&filter.topic, &letter.topic)
+        page.items.retain(|dead_letter| {
+            passes(&filter.service, &dead_letter.service) && passes(&filter.topic, &dead_letter.topic)
         });
-        letters.extend(page.items);
+        dead_letters.extend(page.items);
         unavailable.extend(page.unavailable.into_iter().filter(|service| passes(&filter.service, service)));
-        let Some(next) = page.next else { return Ok((letters, unavailable)) };
+        let Some(next) = page.next else { return Ok((dead_letters, unavailable)) };
         after = format!("&after={next}");
     }
 }

@@ -11,8 +11,8 @@ use uuid::Uuid;
 
 use crate::{Client, Deployment, SignIn};
 
-/// The longest silence from the feed's host.
-const SILENCE: Duration = Duration::from_secs(30);
+/// A download fails once the feed's host has sent nothing for this long.
+const READ_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_BYTES: u64 = MAX_FEED_MEGABYTES * 1024 * 1024;
 
 #[derive(Args)]
@@ -80,7 +80,7 @@ fn read(path: &str) -> Result<Vec<u8>> {
 async fn download(url: &str) -> Result<Vec<u8>> {
     // Many podcast hosts refuse a client that gives no name.
     let client = reqwest::Client::builder().user_agent(concat!("pymusic/", env!("CARGO_PKG_VERSION")));
-    let client = client.connect_timeout(SILENCE).read_timeout(SILENCE).build()?;
+    let client = client.connect_timeout(READ_TIMEOUT).read_timeout(READ_TIMEOUT).build()?;
     let mut reply = client.get(url).send().await?.error_for_status()?;
     let mut feed = Vec::new();
     while let Some(chunk) = reply.chunk().await? {

@@ -15,7 +15,7 @@ use anyhow::Result;
 use clap::Subcommand;
 
 pub use client::{Client, Refusal, SignIn};
-pub use deployment::Deployment;
+pub use deployment::{ADMIN_EMAIL, Deployment};
 pub use status::print_status;
 
 #[derive(Subcommand)]
@@ -41,7 +41,7 @@ impl Command {
     pub async fn run(self, deployment: &Deployment) -> Result<()> {
         match self {
             Self::Trace(trace) => trace.run(deployment).await,
-            Self::DeadLetters(letters) => letters.run(deployment).await,
+            Self::DeadLetters(dead_letters) => dead_letters.run(deployment).await,
             Self::Mails(mails) => mails.run(deployment).await,
             Self::Sagas(sagas) => sagas.run(deployment).await,
             Self::Stats(stats) => stats.run(deployment).await,
@@ -62,8 +62,8 @@ pub fn print_table<const N: usize>(header: [&str; N], rows: impl IntoIterator<It
     }
 }
 
-/// A broken record or a server's reply can hold anything, and must not steer the terminal.
-fn printable(text: &str) -> String {
+/// Escapes control characters. A broken record or a server's reply could hold a terminal's escape codes.
+pub fn printable(text: &str) -> String {
     text.chars()
         .map(|char| if char.is_control() { char.escape_default().to_string() } else { char.into() })
         .collect()

@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use crate::{Client, Deployment, print_table, printable};
 
-/// The most that one call lists.
+/// The most mails that one call to the console lists or changes.
 const PAGE: usize = 200;
 
 #[derive(Args)]

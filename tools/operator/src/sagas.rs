@@ -50,7 +50,7 @@ impl Sagas {
             Action::Show { id } => print_saga(&admin.get(&format!("/admin/sagas/{id}")).await?),
             Action::Retry { id } => {
                 admin.post::<Report>(&format!("/admin/sagas/{id}/retry"), &()).await?;
-                println!("It is being tried again. To see how that went: pymusic sagas show {id}");
+                println!("It is being tried again. To see how that went: {} sagas show {id}", deployment.cli);
             }
         }
         Ok(())

@@ -9,7 +9,7 @@ use contracts::operations::Rebuild;
 use crate::Deployment;
 
 const PATH: &str = "/admin/stats/rebuild";
-const LOOK_EVERY: Duration = Duration::from_millis(500);
+const POLL_PERIOD: Duration = Duration::from_millis(500);
 
 #[derive(Subcommand)]
 pub enum Stats {
@@ -26,14 +26,15 @@ impl Stats {
         while rebuild.filling == Some(new) {
             ensure!(
                 rebuild.dead_letters == 0,
-                "generation {new} goes live once its dead letters are replayed or discarded: see `pymusic dead-letters`"
+                "generation {new} goes live once its dead letters are replayed or discarded: see `{} dead-letters`",
+                deployment.cli
             );
-            tokio::time::sleep(LOOK_EVERY).await;
+            tokio::time::sleep(POLL_PERIOD).await;
             rebuild = admin.get(PATH).await.context("lost sight of the rebuild, which goes on")?;
         }
         ensure!(
             rebuild.live >= new,
-            "the rebuild was abandoned, because Kafka no longer has every event. The figures stay as they were"
+            "the rebuild was abandoned, because Kafka no longer has every event. The statistics stay as they were"
         );
         println!("Generation {new} is live.");
         Ok(())

@@ -10,9 +10,16 @@ use crate::{Deployment, print_table};
 /// People ask for the status when something is frozen, so it must not wait for long.
 const TIMEOUT: Duration = Duration::from_secs(15);
 
-pub async fn print_status(deployment: &Deployment) -> Result<()> {
+pub async fn print_status(deployment: &Deployment, json: bool) -> Result<()> {
     let ask = async { deployment.admin().await?.get("/admin/status").await };
-    print_report(&tokio::time::timeout(TIMEOUT, ask).await.context("no answer in time")??);
+    let answer = tokio::time::timeout(TIMEOUT, ask).await.ok();
+    let report =
+        answer.with_context(|| format!("no answer from {} in {TIMEOUT:?}", deployment.gateway))??;
+    if json {
+        println!("{}", serde_json::to_string_pretty(&report)?);
+    } else {
+        print_report(&report);
+    }
     Ok(())
 }
 
@@ -41,11 +48,11 @@ fn or_unknown(count: Option<impl ToString>) -> String {
 fn service_row(service: &ServiceStatus) -> [String; 4] {
     let answers = || service.replicas.iter().flatten();
     let unsent = answers().find_map(|status| status.figures.get("outbox_depth"));
-    let tripped = answers().flat_map(|status| &status.breakers).filter(|(_, state)| *state != "closed");
+    let not_closed = answers().flat_map(|status| &status.breakers).filter(|(_, state)| *state != "closed");
     [
         service.name.clone(),
         format!("{} of {}", answers().count(), service.replicas.len()),
         unsent.map(f64::to_string).unwrap_or_default(),
-        tripped.map(|(name, _)| name.as_str()).collect::<Vec<_>>().join(", "),
+        not_closed.map(|(name, _)| name.as_str()).collect::<Vec<_>>().join(", "),
     ]
 }

@@ -34,9 +34,9 @@ impl Trace {
 }
 
 fn print_branches(branches: &[&TracedEvent], all: &[TracedEvent], indent: &str) {
-    for (place, event) in branches.iter().enumerate() {
+    for (index, event) in branches.iter().enumerate() {
         let (fork, trunk) =
-            if place + 1 == branches.len() { ("└─ ", "    ") } else { ("├─ ", "│   ") };
+            if index + 1 == branches.len() { ("└─ ", "    ") } else { ("├─ ", "│   ") };
         println!(
             "{indent}{fork}{}  from {} at {}",
             event.event_type,

@@ -17,15 +17,14 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use operator::{Deployment, SignIn};
+use operator::{ADMIN_EMAIL, Deployment, SignIn};
 use serde::{Deserialize, Serialize};
 
-pub use local::{Control, Logs, Up, down};
+pub use local::{Control, Logs, Up, down, quoted};
 use secrets::Secrets;
 pub use services::{SERVICES, Service};
 
 const FILE: &str = "stack.json";
-const ADMIN_EMAIL: &str = "admin@pymusic.test";
 
 /// Where everything is, as `pymusic status --json` prints it. Every other command starts from this.
 #[derive(Clone, Serialize, Deserialize)]
@@ -87,14 +86,16 @@ impl Stack {
             saved.filter(|stack| stack.supervisor.is_none() || crate::local::supervisor_of(dir).is_some());
         stack.with_context(|| {
             format!(
-                "no stack runs in {}: start one with `pymusic up`, or name its folder with --dir",
+                "no stack runs in {}: start one with `pymusic up`, or name its folder with --dir. \
+                 The operator's commands also take --url",
                 dir.display()
             )
         })
     }
 
     pub fn deployment(&self) -> Deployment {
-        Deployment { gateway: self.gateway.clone(), admin: self.admin.clone() }
+        let admin_password = Some(self.admin.password.clone());
+        Deployment { gateway: self.gateway.clone(), admin_password, cli: "pymusic".into() }
     }
 
     pub fn save(&self) -> Result<()> {

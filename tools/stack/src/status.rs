@@ -24,7 +24,7 @@ impl Stack {
         }
 
         println!();
-        if let Err(error) = print_status(&self.deployment()).await {
+        if let Err(error) = print_status(&self.deployment(), false).await {
             println!("Lag, dead letters, sagas and mail are unknown: {error:#}");
         }
         Ok(())

@@ -1,4 +1,4 @@
-//! Takes a slice through its phases, and shows the waiting.
+//! Takes a slice through its phases, with a progress bar for each wait.
 
 use std::time::Duration;
 
@@ -12,11 +12,11 @@ use super::status::print_differences;
 use super::{compare, set};
 use crate::Client;
 
-const LOOK_EVERY: Duration = Duration::from_millis(500);
-/// A backfill that copies nothing for this long has met something that needs a person.
+const POLL_PERIOD: Duration = Duration::from_millis(500);
+/// A backfill that copies nothing for this long is stuck, say on a record that the other side refuses.
 const STALLED_AFTER: Duration = Duration::from_secs(60);
 
-pub async fn migrate(admin: &Client, slice: &str, watch: Duration) -> Result<()> {
+pub async fn migrate(admin: &Client, cli: &str, slice: &str, watch: Duration) -> Result<()> {
     let to = |phase| set(admin, slice, PhaseChange { phase, percent: None });
     let phase = report(admin, slice).await?.phase;
     if !phase.is_monoliths() {
@@ -33,7 +33,7 @@ pub async fn migrate(admin: &Client, slice: &str, watch: Duration) -> Result<()>
         bail!("the service answers differently, so {slice} stays in phase shadow");
     }
     println!("{} reads got the same answer from both sides.", after.shadow.matches - before.matches);
-    compare(admin, slice).await.with_context(|| format!("{slice} stays in phase shadow"))?;
+    compare(admin, cli, slice).await.with_context(|| format!("{slice} stays in phase shadow"))?;
 
     to(Phase::Canary).await?;
     watch_traffic(watch).await?;
@@ -60,19 +60,22 @@ pub async fn await_backfill(admin: &Client, slice: &str) -> Result<()> {
         if copied as u64 != bar.position() {
             progressed = Instant::now();
         }
-        ensure!(progressed.elapsed() < STALLED_AFTER, "the backfill has stalled; `pymusic logs` says why");
+        ensure!(
+            progressed.elapsed() < STALLED_AFTER,
+            "the backfill has stalled; the logs of the monolith and of {slice} say why"
+        );
         bar.set_length(owner.records as u64);
         bar.set_position(copied as u64);
-        sleep(LOOK_EVERY).await;
+        sleep(POLL_PERIOD).await;
     }
 }
 
 async fn watch_traffic(watch: Duration) -> Result<()> {
     let bar = progress_bar("watching {wide_bar} {elapsed}")?;
-    let steps = watch.div_duration_f64(LOOK_EVERY) as u64;
+    let steps = watch.div_duration_f64(POLL_PERIOD) as u64;
     bar.set_length(steps);
     for _ in bar.wrap_iter(0..steps) {
-        sleep(LOOK_EVERY).await;
+        sleep(POLL_PERIOD).await;
     }
     bar.finish_and_clear();
     Ok(())

@@ -56,7 +56,7 @@ enum Action {
         /// podcasts or musician
         slice: String,
     },
-    /// Copy every record of a slice from its owner again, which mends a copy that differs
+    /// Copy every record of a slice from its owner again, which repairs a copy that differs
     Backfill {
         /// podcasts or musician
         slice: String,
@@ -65,7 +65,7 @@ enum Action {
 
 impl Strangler {
     pub async fn run(self, deployment: &Deployment) -> Result<()> {
-        let admin = &deployment.admin().await?;
+        let (admin, cli) = (&deployment.admin().await?, &deployment.cli);
         match self.action {
             Action::Status { json } => status(admin, json).await,
             Action::Set { slice, phase, percent, yes } => {
@@ -75,9 +75,9 @@ impl Strangler {
                 set(admin, &slice, PhaseChange { phase, percent }).await.map(drop)
             }
             Action::Migrate { slice, seconds } => {
-                migrate(admin, &slice, Duration::from_secs(seconds.into())).await
+                migrate(admin, cli, &slice, Duration::from_secs(seconds.into())).await
             }
-            Action::Compare { slice } => compare(admin, &slice).await,
+            Action::Compare { slice } => compare(admin, cli, &slice).await,
             Action::Backfill { slice } => {
                 admin.post::<SliceReport>(&format!("/admin/strangler/{slice}/backfill"), &()).await?;
                 await_backfill(admin, &slice).await
@@ -93,11 +93,11 @@ async fn set(admin: &Client, slice: &str, change: PhaseChange) -> Result<SliceRe
     Ok(report)
 }
 
-async fn compare(admin: &Client, slice: &str) -> Result<()> {
+async fn compare(admin: &Client, cli: &str, slice: &str) -> Result<()> {
     let comparison: Comparison = admin.get(&format!("/admin/strangler/{slice}/comparison")).await?;
     ensure!(
         comparison.different == 0,
-        "{comparison}\n`pymusic strangler backfill {slice}` copies the owner's again."
+        "{comparison}\n`{cli} strangler backfill {slice}` copies the owner's again."
     );
     println!("{comparison}");
     Ok(())

@@ -17,6 +17,7 @@ pub use control::Control;
 pub use folder::{down, supervisor_of};
 pub use logs::Logs;
 pub use options::Up;
+pub use up::quoted;
 
 /// Between two looks at something that is about to happen.
 const POLL: std::time::Duration = std::time::Duration::from_millis(50);

@@ -87,12 +87,14 @@ impl Up {
 /// This program as the user would type it, for commands that can be pasted.
 fn how_to_call(dir: &Path) -> String {
     let program = quoted(&std::env::args().next().unwrap_or_default());
-    let is_default = std::path::absolute(".pymusic").is_ok_and(|default| default == dir);
+    // With PYMUSIC_URL set, a command with no --dir would reach that deployment.
+    let is_default = std::env::var_os("PYMUSIC_URL").is_none()
+        && std::path::absolute(".pymusic").is_ok_and(|default| default == dir);
     if is_default { program } else { format!("{program} --dir {}", quoted(&dir.to_string_lossy())) }
 }
 
 /// As one word for a shell.
-fn quoted(path: &str) -> String {
-    let is_plain = path.chars().all(|char| char.is_alphanumeric() || "/._-".contains(char));
+pub fn quoted(path: &str) -> String {
+    let is_plain = path.chars().all(|char| char.is_alphanumeric() || "/._-:".contains(char));
     if is_plain { path.into() } else { format!("'{}'", path.replace('\'', r"'\''")) }
 }
