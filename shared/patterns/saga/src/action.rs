@@ -1,4 +1,4 @@
-//! What the owner's functions take and return, and how they are stored.
+//! The signatures of steps, undos and `finish`, and the boxes in which a saga keeps those functions.
 
 use std::sync::Arc;
 
@@ -14,11 +14,11 @@ pub type StepResult = Result<(), StepError>;
 pub enum StepError {
     /// The participant said no, for this reason, and did nothing. The earlier steps are undone.
     Refused(String),
-    /// Nobody knows whether it took effect. It is tried again until its deadline, and then undone. If it
-    /// cannot be undone, it is tried without end.
+    /// Nobody knows whether the step took effect. It is retried until its deadline, and then undone. If it
+    /// cannot be undone, it is retried without end.
     Failed(anyhow::Error),
-    /// It did nothing, and can be decided only when other work has ended, such as a saga that holds the last
-    /// seat. It is tried again for as long as it says so: a wait is no failure, and has no deadline.
+    /// The step did nothing, because it must wait for other work, such as another saga that holds the last seat.
+    /// It is run again for as long as it returns this. A wait is not a failure, and has no deadline.
     NotYet,
 }
 

@@ -2,8 +2,8 @@
 
 use anyhow::Context;
 use serde::Serialize;
-use tokio::sync::Notify;
 use uuid::Uuid;
+use worker::WakeUp;
 
 use crate::action::{self, Action, Finish, FinishFn, LocalFn, RemoteFn};
 use crate::{StepError, Tx, store};
@@ -16,7 +16,7 @@ pub struct Saga<A, D> {
     pub(crate) name: &'static str,
     pub(crate) steps: Vec<Step<A, D>>,
     pub(crate) finish: Option<Finish<A, D>>,
-    pub(crate) woken: Notify,
+    pub(crate) wake_up: WakeUp,
 }
 
 pub(crate) struct Step<A, D> {
@@ -32,14 +32,14 @@ impl<A, D> Step<A, D> {
 }
 
 impl<A: 'static, D: 'static> Saga<A, D> {
-    /// A saga with no steps yet. Its name and its steps' names are stored, so they must outlast releases.
+    /// A saga with no steps yet. Its name and its steps' names are stored, so later releases must keep them.
     pub fn new(name: &'static str) -> Self {
-        Self { name, steps: Vec::new(), finish: None, woken: Notify::new() }
+        Self { name, steps: Vec::new(), finish: None, wake_up: WakeUp::default() }
     }
 
     /// Adds a call to another service: `async fn(&A, &D) -> StepResult`. It must be safe to repeat.
     ///
-    /// Without an undo, neither it nor a later step times out: they are tried until they are answered.
+    /// Without an undo, neither it nor a later step times out: they are retried until they are answered.
     ///
     /// # Panics
     /// If the name is taken.
@@ -47,9 +47,10 @@ impl<A: 'static, D: 'static> Saga<A, D> {
         self.with_step(name, Action::remote(run))
     }
 
-    /// Says how to take back the last step added: `async fn(&A, &D) -> anyhow::Result<()>`.
+    /// Sets the undo (compensation) of the last step added: `async fn(&A, &D) -> anyhow::Result<()>`.
     ///
-    /// It must be safe to repeat. It can arrive before its step does, and must then block that step for good.
+    /// It must be safe to repeat. If the step timed out, the undo can reach the service first. The service must
+    /// then refuse the step when it arrives.
     ///
     /// # Panics
     /// If there is no step yet.
@@ -67,7 +68,7 @@ impl<A: 'static, D: 'static> Saga<A, D> {
         self.with_step(name, Action::local(run))
     }
 
-    /// Takes back the last step added, once: `async fn(&mut Tx, &A, &D) -> anyhow::Result<()>`.
+    /// Sets an undo that commits with the saga's progress: `async fn(&mut Tx, &A, &D) -> anyhow::Result<()>`.
     ///
     /// # Panics
     /// If there is no step yet.
@@ -75,7 +76,7 @@ impl<A: 'static, D: 'static> Saga<A, D> {
         self.with_undo(Action::local(undo))
     }
 
-    /// Sets what commits with the saga's end: `async fn(&mut Tx, &A, &D, Outcome) -> anyhow::Result<()>`.
+    /// Sets the work that commits with the saga's end: `async fn(&mut Tx, &A, &D, Outcome) -> anyhow::Result<()>`.
     pub fn finish(mut self, finish: impl for<'a> FinishFn<'a, A, D>) -> Self {
         self.finish = Some(action::finish(finish));
         self
@@ -93,7 +94,7 @@ impl<A: 'static, D: 'static> Saga<A, D> {
 
     /// Makes this process's orchestrator look for work now, and not at its next poll.
     pub fn wake(&self) {
-        self.woken.notify_one();
+        self.wake_up.wake();
     }
 
     fn with_step(mut self, name: &'static str, run: Action<A, D>) -> Self {

@@ -2,8 +2,10 @@
 #![warn(missing_docs)]
 
 mod action;
+mod attempt;
 mod definition;
 mod drive;
+mod execution;
 mod operate;
 mod orchestrator;
 mod progress;
@@ -14,4 +16,4 @@ pub use definition::Saga;
 pub use operate::{Counts, Report, counts, find, list, retry};
 pub use orchestrator::{Orchestrator, Settings};
 pub use progress::{Direction, Ending, Entry, State, TIMED_OUT};
-pub use store::migrate;
+pub use store::{migrate, migrations};

@@ -18,7 +18,7 @@ pub struct Report {
     pub state: State,
     /// The step that it is running or undoing.
     pub step: Option<String>,
-    /// Why it turned back, if it did.
+    /// Why it is being undone or was undone.
     pub reason: Option<String>,
     /// How often the present step or undo has failed.
     pub failures: i32,
@@ -33,7 +33,7 @@ pub struct Report {
     pub started_at: DateTime<Utc>,
 }
 
-/// The figures to watch.
+/// The numbers to export as gauges.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, sqlx::FromRow)]
 pub struct Counts {
     /// Sagas that have not ended, the stuck ones included.
@@ -75,7 +75,7 @@ pub async fn list(
     .await
 }
 
-/// Counts the sagas that have not ended. Those that have cost it nothing.
+/// Counts the sagas that have not ended. It reads an index of only those, so ended sagas do not slow it.
 pub async fn counts(pool: &PgPool) -> sqlx::Result<Counts> {
     sqlx::query_as(
         "select count(*) as unfinished, count(*) filter (where state = 'stuck') as stuck

@@ -1,30 +1,32 @@
-//! The loop that claims the sagas that are due, and gives each a task.
+//! The loop that leases the sagas that are due, and gives each a task.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use events::Cause;
 use serde::de::DeserializeOwned;
 use sqlx::PgPool;
+use tokio::sync::{Mutex, Semaphore};
 use tokio::task::JoinSet;
-use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
-use tracing::{Instrument, info_span, warn};
+use tracing::{Instrument, info_span};
+use worker::{Found, Worker};
 
-use crate::store::{self, Claim};
-use crate::{Saga, drive};
+use crate::execution::execute;
+use crate::{Saga, store};
 
 /// How often an idle orchestrator looks for sagas that another replica has left.
-const POLL: Duration = Duration::from_secs(1);
+pub(crate) const POLL: Duration = Duration::from_secs(1);
 
 /// An orchestrator's limits.
 #[derive(Clone, Copy, Debug)]
 pub struct Settings {
     /// How long a step is retried before it is undone, and an undo before the saga is stuck. Default: 30 s.
     pub step_deadline: Duration,
-    /// How long one try may take. A dead replica's sagas are resumed after 1.5 times this. Default: 5 s.
+    /// How long one attempt may take. A dead replica's sagas are resumed after 1.5 times this. Default: 5 s.
     pub try_timeout: Duration,
-    /// How many sagas this replica works on at once. One that waits for a retry takes no place. Default: 64.
+    /// How many sagas this replica works on at once. One that waits for a retry does not count. Default: 64.
     pub max_running: usize,
 }
 
@@ -35,7 +37,7 @@ impl Default for Settings {
 }
 
 impl Settings {
-    /// Covers one try and the write after it, which renews it. So a lease needs no heartbeat.
+    /// Long enough for one attempt and the write after it. Each write renews the lease, so it needs no heartbeat.
     pub(crate) fn lease(&self) -> Duration {
         self.try_timeout.mul_f64(1.5)
     }
@@ -49,6 +51,10 @@ pub(crate) struct Shared<A, D> {
     pub pool: PgPool,
     pub app: A,
     pub settings: Settings,
+    /// One for each saga that may run at once.
+    permits: Arc<Semaphore>,
+    /// The last poll had too few permits to take every due saga, so a task that ends should start the next poll.
+    backlog: AtomicBool,
 }
 
 impl<A, D> Orchestrator<A, D>
@@ -58,57 +64,48 @@ where
 {
     /// An orchestrator that keeps its state in `pool`, and passes `app` to every step.
     pub fn new(saga: Arc<Saga<A, D>>, pool: &PgPool, app: A, settings: Settings) -> Self {
-        Self(Arc::new(Shared { saga, pool: pool.clone(), app, settings }))
+        let permits = Arc::new(Semaphore::new(settings.max_running.min(Semaphore::MAX_PERMITS)));
+        Self(Arc::new(Shared { saga, pool: pool.clone(), app, settings, permits, backlog: false.into() }))
     }
 
-    /// Works until `stop`, through any outage. Then it lets the tries in flight end, and hands their sagas back.
+    /// Works until `stop`, through any outage. Then it lets the running attempts end, and releases their sagas.
     pub async fn run(&self, stop: CancellationToken) {
-        let mut running = JoinSet::new();
-        while !stop.is_cancelled() {
-            while running.try_join_next().is_some() {}
-            let room = self.0.settings.max_running - running.len();
-            for claim in self.claim(room).await {
-                running.spawn(work_on(self.0.clone(), claim, stop.clone()));
-            }
-            let full = running.len() == self.0.settings.max_running;
-            tokio::select! {
-                () = stop.cancelled() => {}
-                () = self.0.saga.woken.notified(), if !full => {}
-                () = sleep(POLL), if !full => {}
-                Some(_) = running.join_next(), if full => {}
-            }
+        let Shared { saga, settings, .. } = &*self.0;
+        let tasks = Mutex::new(JoinSet::new());
+        let worker = Worker::new(format!("saga {}", saga.name), settings.try_timeout);
+        worker.every(POLL).woken_by(&saga.wake_up).run(stop.clone(), || self.start_due(&tasks, &stop)).await;
+        let mut tasks = tasks.into_inner();
+        while tasks.join_next().await.is_some() {}
+    }
+
+    async fn start_due(&self, tasks: &Mutex<JoinSet<()>>, stop: &CancellationToken) -> anyhow::Result<Found> {
+        let Shared { saga, pool, settings, permits, backlog, .. } = &*self.0;
+        let mut tasks = tasks.lock().await;
+        while tasks.try_join_next().is_some() {}
+        let room = permits.available_permits();
+        if room == 0 {
+            return Ok(Found::Nothing);
         }
-        while running.join_next().await.is_some() {}
-    }
-
-    async fn claim(&self, room: usize) -> Vec<Claim> {
-        let Shared { saga, pool, settings, .. } = &*self.0;
-        let claimed = async {
-            anyhow::Ok(timeout(settings.try_timeout, store::claim(pool, saga.name, room, settings)).await??)
-        };
-        claimed.await.unwrap_or_else(|error| {
-            warn!(saga = saga.name, %error, "could not look for sagas");
-            Vec::new()
-        })
-    }
-}
-
-async fn work_on<A, D>(shared: Arc<Shared<A, D>>, mut claim: Claim, stop: CancellationToken)
-where
-    A: Send + Sync + 'static,
-    D: DeserializeOwned + Send + Sync + 'static,
-{
-    let saga = shared.saga.clone();
-    let cause: Cause = serde_json::from_value(claim.cause.take()).unwrap_or_default();
-    let work = async {
-        let span = info_span!("saga", saga = saga.name, id = %claim.id);
-        drive::drive(&shared, claim, &stop).instrument(span).await
-    };
-    // A retry that is due before the next poll should not wait for it.
-    if let Some(pause) = cause.scope(saga.name, work).await.filter(|pause| *pause < POLL) {
-        tokio::spawn(async move {
-            sleep(pause).await;
-            saga.wake();
-        });
+        let due = store::lease(pool, saga.name, room, settings).await?;
+        let more_may_be_due = due.len() == room;
+        backlog.store(more_may_be_due, Ordering::SeqCst);
+        for mut leased in due {
+            let (shared, stop, permit) = (self.0.clone(), stop.clone(), permits.clone().try_acquire_owned()?);
+            tasks.spawn(async move {
+                let name = shared.saga.name;
+                let cause: Cause = serde_json::from_value(leased.cause.take()).unwrap_or_default();
+                // The span is made inside the cause's scope, so that it belongs to the request's trace.
+                let work = async {
+                    let span = info_span!("saga", saga = name, id = %leased.id);
+                    execute(&shared, leased, &stop).instrument(span).await;
+                };
+                cause.scope(name, work).await;
+                drop(permit);
+                if shared.backlog.load(Ordering::SeqCst) {
+                    shared.saga.wake();
+                }
+            });
+        }
+        Ok(if more_may_be_due { Found::More } else { Found::Nothing })
     }
 }

@@ -9,10 +9,10 @@ use crate::action::Action;
 use crate::definition::Step;
 use crate::{Outcome, Saga};
 
-/// The reason of a saga that turned back because a step passed its deadline.
+/// The reason of a saga that was undone because a step passed its deadline.
 pub const TIMED_OUT: &str = "timed_out";
 
-/// Enough of an error to act on. It is written again at every failure.
+/// An error's text is cut to this length, because it is written to the row at every failure.
 const MAX_ERROR_CHARS: usize = 1_000;
 
 /// What a saga is doing.
@@ -20,11 +20,12 @@ const MAX_ERROR_CHARS: usize = 1_000;
 #[serde(rename_all = "snake_case")]
 #[sqlx(type_name = "text", rename_all = "snake_case")]
 pub enum State {
-    /// Going forward.
+    /// Running its steps.
     Running,
-    /// Going back.
+    /// Undoing its steps, in reverse.
     Undoing,
-    /// Something that cannot be given up keeps failing. It is still retried, and a person should look.
+    /// An undo, `finish` or a step that cannot time out is failing past its deadline, or this release cannot run
+    /// the saga. It is still retried, and a person should look.
     Stuck,
     /// Ended, with every step in effect.
     Completed,
@@ -41,7 +42,7 @@ pub struct Entry {
     pub action: Direction,
     /// How it went.
     pub outcome: Ending,
-    /// How many tries failed first.
+    /// How many attempts failed first.
     pub failures: i32,
     /// The last of those failures.
     pub error: Option<String>,
@@ -49,7 +50,7 @@ pub struct Entry {
     pub at: DateTime<Utc>,
 }
 
-/// Forward or back.
+/// Whether an [`Entry`] is about a step or about its undo.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Direction {
@@ -87,19 +88,21 @@ pub struct Progress {
 }
 
 impl Progress {
-    /// The present step or undo is over: goes on to the next, which gets `allowed` to succeed.
+    /// Records how the present step or undo ended, and moves to the next, whose deadline is `allowed` from now.
+    /// With nothing left to run, it ends the saga.
     pub fn advance<A: 'static, D: 'static>(&mut self, saga: &Saga<A, D>, ending: Ending, allowed: Duration) {
         let Some(step) = self.step.take() else {
-            self.state = if self.reason.is_some() { State::Undone } else { State::Completed };
+            self.state = if self.is_undoing() { State::Undone } else { State::Completed };
             (self.failures, self.error) = (0, None);
             return;
         };
         let action =
-            if self.reason.is_some() && ending == Ending::Done { Direction::Undo } else { Direction::Run };
+            if self.is_undoing() && ending == Ending::Done { Direction::Undo } else { Direction::Run };
         let in_effect = match ending {
             Ending::Done => action == Direction::Run,
             Ending::Refused => false,
-            // A call may have got through unanswered. A local step cannot have: it commits with its record.
+            // A call may have taken effect and lost its reply. A local step cannot have, because it commits
+            // together with the saga's progress.
             Ending::TimedOut => !saga.find(&step).is_ok_and(|step| matches!(step.run, Action::Local(_))),
         };
         if in_effect {
@@ -107,44 +110,51 @@ impl Progress {
         }
         (self.state, self.step) = match self.reason {
             None => (State::Running, saga.step_after(&step).map(str::to_owned)),
-            Some(_) => (State::Undoing, self.next_undo(saga)),
+            Some(_) => (State::Undoing, self.pop_step_to_undo(saga)),
         };
         self.deadline = Some(Utc::now() + allowed);
         let (failures, error) = (std::mem::take(&mut self.failures), self.error.take());
         self.unsaved.push(Entry { step, action, outcome: ending, failures, error, at: Utc::now() });
     }
 
-    /// A step that this release does not know is never skipped: it may have an undo.
-    fn next_undo<A: 'static, D: 'static>(&mut self, saga: &Saga<A, D>) -> Option<String> {
+    /// Takes steps off `done`, latest first, up to one that has an undo. A step that this release does not know
+    /// is never skipped: it may have one.
+    fn pop_step_to_undo<A: 'static, D: 'static>(&mut self, saga: &Saga<A, D>) -> Option<String> {
         std::iter::from_fn(|| self.done.pop())
             .find(|name| !saga.find(name).is_ok_and(|step| step.undo.is_none()))
     }
 
-    /// The present step waits. The next claim gives it a new deadline, so neither the wait nor the queue counts.
+    /// The step answered `NotYet`. Its deadline is cleared and the next lease sets a new one, so waiting cannot
+    /// make it time out.
     pub fn wait(&mut self) {
         (self.state, self.deadline) = (State::Running, None);
     }
 
-    /// Counts a failed try. Past the deadline, what cannot be given up is stuck.
-    pub fn fail<A: 'static, D: 'static>(&mut self, saga: &Saga<A, D>, error: &anyhow::Error) {
+    pub fn count_failure(&mut self, error: &anyhow::Error) {
         self.failures = self.failures.saturating_add(1);
         self.error = Some(storable(&format!("{error:#}")));
-        if !self.can_give_up(saga) && self.time_left().is_zero() {
-            self.state = State::Stuck;
-        }
     }
 
-    /// Only a step can be given up. An undo and the outcome are tried until they succeed.
+    /// Only a step can time out. An undo and `finish` are retried until they succeed.
     ///
-    /// A call with no undo cannot be given up either, nor can any step after it. That call may be in effect even
-    /// if it was never answered, and turning back would refund a customer who keeps the goods.
-    pub fn can_give_up<A: 'static, D: 'static>(&self, saga: &Saga<A, D>) -> bool {
+    /// A call with no undo cannot time out either, nor can any step after it. Say that "deliver" has no undo and
+    /// its reply is lost. It may have taken effect, so undoing "charge" would refund a customer who has the goods.
+    pub fn can_time_out<A: 'static, D: 'static>(&self, saga: &Saga<A, D>) -> bool {
         let mut begun = self.done.iter().chain(&self.step).filter_map(|name| saga.find(name).ok());
         self.reason.is_none() && self.step.is_some() && !begun.any(Step::is_call_without_undo)
     }
 
     pub fn time_left(&self) -> Duration {
         self.deadline.map_or(Duration::MAX, |deadline| (deadline - Utc::now()).to_std().unwrap_or_default())
+    }
+
+    pub fn is_past_deadline(&self) -> bool {
+        self.time_left().is_zero()
+    }
+
+    /// `state` cannot tell, because a stuck saga may be going either way.
+    pub fn is_undoing(&self) -> bool {
+        self.reason.is_some()
     }
 
     pub fn has_ended(&self) -> bool {
@@ -156,7 +166,7 @@ impl Progress {
     }
 }
 
-/// A participant's words can hold a NUL, which PostgreSQL refuses. The saga could then never be saved.
+/// Makes another service's error text safe to store. PostgreSQL refuses a NUL, so the saga could never be saved.
 pub fn storable(text: &str) -> String {
     text.chars().filter(|c| *c != '\0').take(MAX_ERROR_CHARS).collect()
 }

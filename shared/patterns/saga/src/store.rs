@@ -1,4 +1,4 @@
-//! The orchestrator's SQL: insert, claim and a fenced save.
+//! The orchestrator's SQL: insert a saga, lease the due ones, and save progress.
 
 use std::time::Duration;
 
@@ -6,9 +6,9 @@ use chrono::{DateTime, Utc};
 use events::Cause;
 use serde::Serialize;
 use serde_json::Value;
-use sqlx::migrate::MigrateError;
+use sqlx::migrate::{MigrateError, Migrator};
 use sqlx::types::Json;
-use sqlx::{AssertSqlSafe, Connection, PgExecutor, PgPool};
+use sqlx::{AssertSqlSafe, PgExecutor, PgPool};
 use uuid::Uuid;
 
 use crate::progress::Progress;
@@ -16,14 +16,12 @@ use crate::{Settings, Tx};
 
 /// Creates or updates the table `sagas`. Every replica can call it at every start.
 pub async fn migrate(pool: &PgPool) -> Result<(), MigrateError> {
-    let mut migrator = sqlx::migrate!();
-    migrator.dangerous_set_table_name("_saga_migrations");
-    // An older release must still start after a newer one has run.
-    migrator.set_ignore_missing(true);
-    // A failed migration keeps its advisory lock, so this connection never returns to the pool.
-    let mut connection = pool.acquire().await?.detach();
-    migrator.run_direct(None, &mut connection, false).await?;
-    Ok(connection.close().await?)
+    pg::migrator::run(pool, migrations()).await
+}
+
+/// The SQL that [`migrate`] applies, for use with another migration tool.
+pub fn migrations() -> Migrator {
+    pg::migrator::recorded_in("_saga_migrations", sqlx::migrate!())
 }
 
 pub async fn insert(
@@ -44,9 +42,9 @@ pub async fn insert(
     Ok(())
 }
 
-/// A saga that this replica holds the lease of. Its JSON is decoded later, so that one bad row spoils no batch.
+/// A saga that this replica has leased. Its JSON is decoded later, so that one bad row does not fail the others.
 #[derive(sqlx::FromRow)]
-pub struct Claim {
+pub struct Leased {
     pub id: Uuid,
     pub version: i64,
     pub data: Value,
@@ -56,8 +54,13 @@ pub struct Claim {
     pub progress: Progress,
 }
 
-/// Takes up to `limit` sagas that are due, those that have waited longest first.
-pub async fn claim(pool: &PgPool, name: &str, limit: usize, settings: &Settings) -> sqlx::Result<Vec<Claim>> {
+/// Leases up to `limit` due sagas, longest waiting first. Moving `due_at` ahead hides them from other replicas.
+pub async fn lease(
+    pool: &PgPool,
+    name: &str,
+    limit: usize,
+    settings: &Settings,
+) -> sqlx::Result<Vec<Leased>> {
     sqlx::query_as(
         "update sagas
          set version = version + 1, due_at = now() + make_interval(secs => $3), deadline = coalesce(deadline, $4)
@@ -74,13 +77,15 @@ pub async fn claim(pool: &PgPool, name: &str, limit: usize, settings: &Settings)
     .await
 }
 
-/// Writes `progress`, and keeps other replicas away for `hold`. Fails if the row has moved on from `version`.
+/// Writes `progress`, and makes the saga due after `due_in`.
+///
+/// `version` is a fencing token. A replica that froze and lost its lease holds an old one, so its write fails.
 pub async fn save(
     db: impl PgExecutor<'_>,
     id: Uuid,
     version: i64,
     progress: &Progress,
-    hold: Duration,
+    due_in: Duration,
 ) -> anyhow::Result<()> {
     let saved = sqlx::query(
         "update sagas
@@ -98,10 +103,10 @@ pub async fn save(
     .bind(progress.failures)
     .bind(&progress.error)
     .bind(Json(&progress.unsaved))
-    .bind((!progress.has_ended()).then_some(hold.as_secs_f64()))
+    .bind((!progress.has_ended()).then_some(due_in.as_secs_f64()))
     .execute(db)
     .await?;
-    anyhow::ensure!(saved.rows_affected() == 1, "the saga has been claimed again since this try began");
+    anyhow::ensure!(saved.rows_affected() == 1, "the saga has been leased again since this attempt began");
     Ok(())
 }
 

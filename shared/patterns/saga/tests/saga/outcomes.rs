@@ -106,6 +106,32 @@ async fn sagas_run_side_by_side_up_to_the_limit() {
 }
 
 #[tokio::test]
+async fn a_full_replica_takes_the_next_saga_as_soon_as_one_ends() {
+    let agency = Agency::open().await;
+    let mut trips = Vec::new();
+    for _ in 0..10 {
+        trips.push(agency.start(&[]).await);
+    }
+    let _replica = agency.replica(Settings { max_running: 1, ..PATIENT });
+    // Left to the poll, each would start a second after the one before it. A slow machine delays only some.
+    let mut waits = Vec::new();
+    for trip in trips {
+        let started = Instant::now();
+        agency.world.wait_for_call(trip, "hold").await;
+        waits.push(started.elapsed());
+    }
+    assert!(waits.iter().filter(|wait| **wait < Duration::from_millis(500)).count() >= 4, "{waits:?}");
+}
+
+#[tokio::test]
+async fn the_exposed_migrations_are_those_that_migrate_applies() {
+    let db = testkit::Database::new().await;
+    saga::migrations().run(&db.pool).await.unwrap();
+    assert_eq!(saga::counts(&db.pool).await.unwrap().unfinished, 0);
+    saga::migrate(&db.pool).await.unwrap();
+}
+
+#[tokio::test]
 async fn a_saga_runs_under_the_request_that_started_it() {
     let agency = Agency::open().await;
     let request = Cause { correlation_id: Some("request-7".to_owned()), ..Cause::default() };
