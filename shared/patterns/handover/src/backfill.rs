@@ -31,12 +31,12 @@ impl Cursor {
 pub(crate) struct Page {
     records: Records,
     count: i64,
-    /// Only the owner's word ends a table, so a failed call can never pass for the end.
+    /// Where the next page starts. `None` says that the table has ended, so a failed call cannot be taken for that.
     next: Option<Uuid>,
 }
 
 impl Slice {
-    /// The owner's half.
+    /// The owner's half: reads the page that starts at `from`.
     pub(crate) async fn page(&self, (kind, from): (String, Uuid)) -> Result<Page> {
         let (records, count, last) = self.table(&kind)?.page(&self.db, from, PAGE).await?;
         Ok(Page { records, count, next: last.filter(|_| count == PAGE).and_then(after) })
@@ -54,15 +54,15 @@ impl Slice {
         };
 
         let Some(mut tx) = self.begin_copy().await? else { return Ok(()) };
-        let claimed =
+        let advanced =
             sqlx::query("update handover_slices set backfill = $3 where name = $1 and backfill = $2")
                 .bind(self.name)
                 .bind(Json(cursor))
                 .bind(next.map(Json))
                 .execute(&mut *tx)
                 .await?;
-        // Otherwise another replica has copied this page.
-        if claimed.rows_affected() == 1 {
+        // If the cursor has moved, another replica has already copied this page.
+        if advanced.rows_affected() == 1 {
             table.apply(&mut tx, &page.records).await?;
         }
         Ok(tx.commit().await?)
@@ -80,6 +80,8 @@ impl Slice {
         if started.rows_affected() == 0 {
             return refused("The slice is retired, so nothing is copied any more.");
         }
-        Ok(tx.commit().await?)
+        tx.commit().await?;
+        self.wake_up.wake();
+        Ok(())
     }
 }

@@ -16,12 +16,12 @@ const PAGE: usize = 5000;
 /// Enough to find the cause, and few enough to read.
 const EXAMPLES: usize = 10;
 
-/// The outcome of [`Sides::compare`].
+/// The result of [`Sides::compare`].
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Comparison {
     /// The records looked at.
     pub compared: usize,
-    /// Those that differ, and that no change in the feed will mend.
+    /// Those that differ, and that no change in the feed will fix.
     pub different: usize,
     /// The first few of them.
     pub examples: Vec<Difference>,
@@ -40,14 +40,14 @@ pub struct Difference {
     pub fields: Vec<String>,
 }
 
-/// A side's fingerprints, complete from where they were asked for up to `to`.
+/// One page of a side's fingerprints. It has every record from the requested id up to `to`.
 struct Scan {
     prints: BTreeMap<Uuid, Fingerprint>,
     to: Uuid,
 }
 
 impl Sides<'_> {
-    /// Finds the records that differ. One whose change is merely on its way does not count.
+    /// Finds the records that differ. A record whose change is still in the feed does not count.
     pub async fn compare(self) -> Result<Comparison> {
         self.check_copying().await?;
         self.follower.catch_up(self.slice).await?;
@@ -81,14 +81,15 @@ impl Sides<'_> {
 
     /// Returns the id up to which it has compared.
     async fn compare_page(self, kind: &str, from: Uuid, comparison: &mut Comparison) -> Result<Uuid> {
-        // The follower is read first, so a record that is newer there cannot be explained by timing.
+        // The follower is read first. Versions only grow, so a record that is newer on the follower is then a true
+        // difference, and not a write that came between the two reads.
         let before = self.scan(self.follower, kind, from).await?;
         let owner = self.scan(self.owner, kind, from).await?;
         let mut to = before.to.min(owner.to);
         let ids: BTreeSet<Uuid> = before.prints.keys().chain(owner.prints.keys()).copied().collect();
         let verdict = |id: &Uuid| judge(owner.prints.get(id), before.prints.get(id));
 
-        // A change may have been delivered between the two reads. A second look at the follower shows it.
+        // A change may have been delivered between the two reads. Reading the follower again shows that.
         let mut later = None;
         if ids.range(..=to).any(|id| verdict(id) == Verdict::Behind) {
             to = to.min(later.insert(self.scan(self.follower, kind, from).await?).to);

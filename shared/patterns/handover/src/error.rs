@@ -1,5 +1,7 @@
 //! What can go wrong, and the HTTP status that says so.
 
+use std::time::Duration;
+
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 
@@ -15,7 +17,7 @@ pub enum Error {
     /// A hand-over has held the slice's writes for too long.
     #[error("The slice `{0}` is being handed over. Try again soon.")]
     Paused(&'static str),
-    /// It cannot be done yet, for this reason.
+    /// The slice is in the wrong state for this request. The text says why.
     #[error("{0}")]
     Refused(String),
     /// A side did not answer, or answered with a failure.
@@ -51,4 +53,10 @@ impl IntoResponse for Error {
 
 pub(crate) fn refused<T>(reason: impl Into<String>) -> Result<T> {
     Err(Error::Refused(reason.into()))
+}
+
+pub(crate) fn too_slow(limit: Duration) -> Error {
+    Error::Refused(format!(
+        "Within {limit:?}, a side did not answer or the owner's feed and outbox did not drain."
+    ))
 }

@@ -1,10 +1,11 @@
 //! The change feed: a queue in the owner's database, which the follower polls.
 //!
-//! An entry is deleted when it is acknowledged. There is no "read up to here" mark, because a transaction that
-//! commits late would fall behind one.
+//! An entry is deleted when it is acknowledged. A "read up to here" offset would lose changes: entry 7 can commit
+//! after entry 8 has been read.
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
+use worker::Found;
 
 use crate::table::Records;
 use crate::{Result, Slice};
@@ -18,6 +19,34 @@ pub(crate) struct Changes {
     /// The changed records as they are now, by kind, in the order of the slice's tables.
     records: Vec<(String, Records)>,
     retired: bool,
+}
+
+/// The follower's half.
+impl Slice {
+    /// Fetches one batch, applies it, and only then acknowledges it. A crash in between repeats it harmlessly.
+    pub(crate) async fn pull(&self) -> Result<Found> {
+        let _only_pull = self.pulling.lock().await;
+        let Changes { entries, records, retired } = self.peer.call(self.name, "changes", &()).await?;
+        if entries.is_empty() && !retired {
+            return Ok(Found::Nothing);
+        }
+        let Some(mut tx) = self.begin_copy().await? else { return Ok(Found::Nothing) };
+        for (kind, records) in &records {
+            self.table(kind)?.apply(&mut tx, records).await?;
+        }
+        if retired {
+            self.mark_retired(&mut tx).await?;
+        }
+        tx.commit().await?;
+        self.peer.call::<()>(self.name, "acknowledge", &entries).await?;
+        Ok(if entries.len() == BATCH { Found::More } else { Found::Some })
+    }
+
+    /// Brings in every change that was committed before the call, without waiting for the next poll.
+    pub(crate) async fn catch_up(&self) -> Result<()> {
+        while self.pull().await? == Found::More {}
+        Ok(())
+    }
 }
 
 /// The owner's half.
@@ -43,7 +72,7 @@ impl Slice {
     }
 
     pub(crate) async fn acknowledge(&self, entries: Vec<i64>) -> Result<()> {
-        // A locked entry is being deleted for another replica, and waiting for it could deadlock.
+        // If an entry is locked, another of the follower's replicas is acknowledging it. Waiting could deadlock.
         sqlx::query(
             "delete from handover_changes where ctid = any(array(
                  select ctid from handover_changes where slice = $1 and seq = any($2) for update skip locked))",
@@ -70,43 +99,6 @@ impl Slice {
         .bind(self.name)
         .execute(tx)
         .await?;
-        Ok(())
-    }
-}
-
-/// What a poll found.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Found {
-    Nothing,
-    Some,
-    /// A full batch, so more is likely to wait.
-    More,
-}
-
-/// The follower's half.
-impl Slice {
-    /// Fetches one batch, applies it, and only then acknowledges it. A crash in between repeats it harmlessly.
-    pub(crate) async fn pull(&self) -> Result<Found> {
-        let _turn = self.pulling.lock().await;
-        let Changes { entries, records, retired } = self.peer.call(self.name, "changes", &()).await?;
-        if entries.is_empty() && !retired {
-            return Ok(Found::Nothing);
-        }
-        let Some(mut tx) = self.begin_copy().await? else { return Ok(Found::Nothing) };
-        for (kind, records) in &records {
-            self.table(kind)?.apply(&mut tx, records).await?;
-        }
-        if retired {
-            self.mark_retired(&mut tx).await?;
-        }
-        tx.commit().await?;
-        self.peer.call::<()>(self.name, "acknowledge", &entries).await?;
-        Ok(if entries.len() == BATCH { Found::More } else { Found::Some })
-    }
-
-    /// Brings in every change that was committed before the call, without waiting for the next poll.
-    pub(crate) async fn catch_up(&self) -> Result<()> {
-        while self.pull().await? == Found::More {}
         Ok(())
     }
 }

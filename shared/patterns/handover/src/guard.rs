@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-pub(crate) use pg::Tx;
+use pg::Tx;
 use tokio::time::{Instant, sleep};
 
 use crate::{Error, Result, Slice};
 
 /// Longer than a hand-over may hold the writes, so that only a crash makes a writer give up.
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
-/// Short beside a hand-over, and long enough that a crowd of waiting writers does not slow it.
+/// How often a waiting writer asks again. Much more often, and many waiting writers would slow the hand-over.
 const RETRY: Duration = Duration::from_millis(15);
 
 impl Slice {
@@ -17,18 +17,18 @@ impl Slice {
     ///
     /// During a hand-over it waits for the outcome.
     pub async fn begin(&self) -> Result<Tx> {
-        let (tx, owned) = self.hold().await?;
+        let (tx, owned) = self.begin_guarded().await?;
         if owned { Ok(tx) } else { Err(Error::NotOwner(self.name)) }
     }
 
     /// Opens a transaction that may write the copy, unless this side has become the owner.
     pub(crate) async fn begin_copy(&self) -> Result<Option<Tx>> {
-        let (tx, owned) = self.hold().await?;
+        let (tx, owned) = self.begin_guarded().await?;
         Ok((!owned).then_some(tx))
     }
 
-    /// Takes the shared lock, then reads whether this side owns the slice.
-    pub(crate) async fn hold(&self) -> Result<(Tx, bool)> {
+    /// Opens a transaction with a shared lock that keeps hand-overs out, and says whether this side owns the slice.
+    async fn begin_guarded(&self) -> Result<(Tx, bool)> {
         let deadline = Instant::now() + LONGEST_WAIT;
         while Instant::now() < deadline {
             let mut tx = self.db.begin().await?;

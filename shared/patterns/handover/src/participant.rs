@@ -1,4 +1,4 @@
-//! A side's part in the two-phase commit: prepare to change its role, then do as it is told.
+//! A side's part in the two-phase commit: prepare to change its role, then commit or abort as the coordinator says.
 
 use serde::{Deserialize, Serialize};
 use sqlx::AssertSqlSafe;
@@ -7,7 +7,7 @@ use uuid::Uuid;
 use crate::error::refused;
 use crate::{Result, Slice};
 
-/// New writers wait behind this lock, so one slow write must not keep it waiting for long.
+/// How long `prepare` waits for open writes to end. New writers are held meanwhile, so it is short.
 const LOCK_TIMEOUT: &str = "1s";
 
 const LOCK_NOT_AVAILABLE: &str = "55P03";
@@ -27,7 +27,8 @@ pub(crate) struct Finish {
 }
 
 impl Slice {
-    /// Stops the slice's writers and promises the change of role. Lock and promise both survive any crash.
+    /// Locks out the slice's writers and changes the role, in a prepared transaction. PostgreSQL keeps that
+    /// transaction and its lock through any crash, until `finish`.
     pub(crate) async fn prepare(&self, Prepare { id, own }: Prepare) -> Result<()> {
         // sqlx does not know `prepare transaction`, so it could not tell what state this connection is left in.
         let mut connection = self.db.acquire().await?;
@@ -49,7 +50,8 @@ impl Slice {
         if changed.bind(self.name).bind(own).execute(&mut *connection).await?.rows_affected() == 0 {
             return refused("The slice was handed over, retired or sent to backfill in the meantime.");
         }
-        // The names are shared by all of a server's databases, and both sides may be on one server.
+        // A prepared transaction's name must be unique on its server. Both sides may be on one server, so the
+        // name ends in `take` or `give`.
         let prepare =
             format!("prepare transaction '{}{id}/{}'", self.prefix(), if own { "take" } else { "give" });
         sqlx::raw_sql(AssertSqlSafe(prepare)).execute(&mut *connection).await?;
@@ -74,10 +76,11 @@ impl Slice {
                 _ => {}
             }
         }
+        self.wake_up.wake();
         Ok(())
     }
 
-    /// The hand-overs that this side has prepared and not heard the end of.
+    /// The hand-overs that this side has prepared and has not yet been told to commit or abort.
     pub async fn in_doubt(&self) -> Result<Vec<Uuid>> {
         Ok(self.prepared().await?.into_iter().map(|(id, _)| id).collect())
     }

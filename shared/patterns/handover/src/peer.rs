@@ -6,14 +6,19 @@ use axum::http::StatusCode;
 use breaker::Replicas;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tracing::warn;
+use uuid::Uuid;
 
 use crate::error::refused;
+use crate::participant::{Finish, Prepare};
 use crate::{Error, Result, Status};
 
-/// No call does more than a few pages of work.
+/// Enough for the slowest call, which reads or writes a few pages of records.
 const TIMEOUT: Duration = Duration::from_secs(10);
+/// A side that takes longer to hear a decision hears it from recovery.
+const FINISH_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// The way to one side. Cheap to clone.
+/// An HTTP client for one side of a slice. Cheap to clone.
 #[derive(Clone)]
 pub struct Peer {
     name: &'static str,
@@ -38,24 +43,44 @@ impl Peer {
         self.name
     }
 
-    /// The side's own account of the slice.
+    /// What the side reports about the slice.
     pub async fn status(&self, slice: &str) -> Result<Status> {
         self.call(slice, "status", &()).await
     }
 
-    /// Has a follower fetch all that its owner has committed so far.
+    /// Makes a follower fetch all that its owner has committed so far.
     pub async fn catch_up(&self, slice: &str) -> Result<()> {
         self.call(slice, "catch-up", &()).await
     }
 
-    /// Has a follower copy every record again, which mends those that are missing or damaged.
+    /// Makes a follower copy every record again, which repairs those that are missing or damaged.
     pub async fn backfill(&self, slice: &str) -> Result<()> {
         self.call(slice, "backfill", &()).await
     }
 
-    /// Has an owner keep the slice for good, and stops the copying. It cannot be undone.
+    /// Makes an owner keep the slice for good, and stops the copying. It cannot be undone.
     pub async fn retire(&self, slice: &str) -> Result<()> {
         self.call(slice, "retire", &()).await
+    }
+
+    pub(crate) async fn prepare_to_give(&self, slice: &str, id: Uuid) -> Result<()> {
+        self.call(slice, "prepare", &Prepare { id, own: false }).await
+    }
+
+    pub(crate) async fn prepare_to_take(&self, slice: &str, id: Uuid) -> Result<()> {
+        self.call(slice, "prepare", &Prepare { id, own: true }).await
+    }
+
+    /// Tells the side to commit or abort the hand-over that it has prepared.
+    pub(crate) async fn finish(&self, slice: &str, id: Uuid, commit: bool) -> Result<()> {
+        self.call_within(FINISH_TIMEOUT, slice, "finish", &Finish { id, commit }).await
+    }
+
+    /// Like [`finish`](Self::finish), but only logs a failure: the decision stands whether or not the side hears it.
+    pub(crate) async fn announce(&self, slice: &str, id: Uuid, commit: bool) {
+        if let Err(error) = self.finish(slice, id, commit).await {
+            warn!(slice, %id, %error, "a side has yet to hear the decision");
+        }
     }
 
     pub(crate) async fn call<T: DeserializeOwned>(
@@ -67,7 +92,7 @@ impl Peer {
         self.call_within(TIMEOUT, slice, action, input).await
     }
 
-    pub(crate) async fn call_within<T: DeserializeOwned>(
+    async fn call_within<T: DeserializeOwned>(
         &self,
         timeout: Duration,
         slice: &str,
@@ -85,7 +110,7 @@ impl Peer {
                 }
                 Err(error) if error.is_connect() => reason = "it cannot be reached".to_owned(),
                 // The call may have arrived, so it is not sent to another replica.
-                Err(error) => return Err(self.broken(error)),
+                Err(error) => return Err(self.call_failed(error)),
             }
         }
         Err(Error::Peer { side: self.name, reason })
@@ -94,16 +119,16 @@ impl Peer {
     async fn read<T: DeserializeOwned>(&self, reply: reqwest::Response) -> Result<T> {
         let status = reply.status();
         if status.is_success() {
-            return reply.json().await.map_err(|error| self.broken(error));
+            return reply.json().await.map_err(|error| self.call_failed(error));
         }
-        let reason = reply.text().await.map_err(|error| self.broken(error))?;
+        let reason = reply.text().await.map_err(|error| self.call_failed(error))?;
         match status {
             StatusCode::CONFLICT | StatusCode::MISDIRECTED_REQUEST => refused(reason),
             _ => Err(Error::Peer { side: self.name, reason: format!("{status}: {reason}") }),
         }
     }
 
-    fn broken(&self, error: reqwest::Error) -> Error {
+    fn call_failed(&self, error: reqwest::Error) -> Error {
         let reason =
             if error.is_timeout() { "it timed out".to_owned() } else { error.without_url().to_string() };
         Error::Peer { side: self.name, reason }

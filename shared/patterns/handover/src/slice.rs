@@ -1,4 +1,4 @@
-//! One side's hold on a slice: its tables, its role, and the way to the other side.
+//! A slice is a set of tables that moves between two services as a whole. This is one side's view of it.
 
 use std::sync::Arc;
 
@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use sqlx::PgPool;
 use sqlx::types::Json;
 use tokio::sync::Mutex;
+use worker::WakeUp;
 
 use crate::backfill::Cursor;
 use crate::error::refused;
@@ -21,7 +22,8 @@ pub struct Definition {
     pub first_owner: bool,
     /// A table comes after those that its foreign keys point at.
     pub tables: &'static [Table],
-    /// A query for work that the owner must finish before it lets go, such as the slice's events in an outbox.
+    /// A hand-over waits until this query returns no rows on the owner. Use it for work that must be done first,
+    /// such as the slice's events in an outbox.
     pub unfinished: Option<&'static str>,
 }
 
@@ -33,8 +35,10 @@ pub struct Slice {
     pub(crate) tables: Arc<[Mapping]>,
     pub(crate) unfinished: Option<&'static str>,
     pub(crate) peer: Peer,
-    /// Many requests may ask to catch up at once, and would all fetch the same changes.
+    /// Lets one pull run at a time. Otherwise concurrent requests to catch up would all fetch the same changes.
     pub(crate) pulling: Arc<Mutex<()>>,
+    /// Ends the follower's pause when a backfill starts or the roles change.
+    pub(crate) wake_up: WakeUp,
 }
 
 /// What a side does with a slice.
@@ -49,7 +53,7 @@ pub enum Role {
     InDoubt,
 }
 
-/// A side's own account of a slice.
+/// What a side reports about a slice.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Status {
     /// What it does with the slice.
@@ -85,7 +89,8 @@ impl Slice {
             let watch = sqlx::query("select handover_watch($1::regclass, $2, $3)");
             watch.bind(table.name).bind(name).bind(table.kind).execute(db).await?;
         }
-        // `on conflict` alone would wait for a prepared hand-over, which waits for this process to start.
+        // `where not exists` avoids a deadlock after a crash. A prepared hand-over locks this row, so `on conflict`
+        // would wait for it, and that hand-over cannot end until this process has started.
         sqlx::query(
             "insert into handover_slices (name, owned, backfill)
              select $1, $2, $3 where not exists (select from handover_slices where name = $1)
@@ -96,10 +101,11 @@ impl Slice {
         .bind((!first_owner).then(|| Json(Cursor::start())))
         .execute(db)
         .await?;
-        Ok(Self { name, db: db.clone(), tables: tables.into(), unfinished, peer, pulling: Arc::default() })
+        let (pulling, wake_up) = Default::default();
+        Ok(Self { name, db: db.clone(), tables: tables.into(), unfinished, peer, pulling, wake_up })
     }
 
-    /// This side's account of the slice. It counts the records, so it is for operators, not for each request.
+    /// This side's role and progress. It counts the records, so it is for operators, not for each request.
     pub async fn status(&self) -> Result<Status> {
         let in_doubt = !self.in_doubt().await?.is_empty();
         let State { owned, retired, backfill } = self.state().await?;

@@ -27,13 +27,13 @@ pub struct Table {
 /// A JSON array of records. It goes from one database to the other without being taken apart.
 pub(crate) type Records = Box<RawValue>;
 
-/// Enough about a record to tell whether two copies of it are alike.
+/// A record's version and a hash of its content, which are compared in place of the record.
 #[derive(Debug, Serialize, Deserialize, sqlx::FromRow)]
 pub(crate) struct Fingerprint {
     pub id: Uuid,
     pub version: i64,
     pub hash: Uuid,
-    /// A change of it is still in the feed.
+    /// A change to the record is still in the feed.
     pub queued: bool,
 }
 
@@ -85,7 +85,7 @@ impl Mapping {
         Ok((records, count, last))
     }
 
-    /// One statement, so that a record and its place in the feed are seen at the same moment.
+    /// One statement, so that a record and its entries in the feed are read from one snapshot.
     pub async fn fingerprints(
         &self,
         db: &PgPool,

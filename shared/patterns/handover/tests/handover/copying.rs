@@ -145,3 +145,24 @@ async fn a_mistake_in_a_definition_stops_the_start() {
     assert!(open(Definition { tables, ..OLD }).await.unwrap().to_string().contains("bdoy"));
     assert!(open(Definition { name: "it's", ..OLD }).await.unwrap().to_string().contains("letters"));
 }
+
+#[tokio::test]
+async fn a_follower_gives_up_a_round_that_hangs_and_starts_another() {
+    let world = World::new().await;
+    let mut blocker = world.new.db.begin().await.unwrap();
+    sqlx::query("lock table handover_slices").execute(&mut *blocker).await.unwrap();
+    let blocked_queries = || async {
+        let count =
+            "select count(*) from pg_locks where not granted and relation = 'handover_slices'::regclass
+                     and database = (select oid from pg_database where datname = current_database())";
+        sqlx::query_scalar::<_, i64>(count).fetch_one(&world.new.db).await.unwrap()
+    };
+    let _following = world.new.follow();
+    eventually(blocked_queries, |count| *count == 1).await;
+
+    tokio::time::pause();
+    tokio::time::advance(std::time::Duration::from_secs(61)).await;
+    tokio::time::resume();
+
+    eventually(blocked_queries, |count| *count == 2).await;
+}
