@@ -10,17 +10,34 @@ mod topics;
 
 use std::time::Duration;
 
+use contracts::CurrencySettings;
 use contracts::operations::Flows;
+use kafka_admin::KafkaSettings;
 use rdkafka::ClientConfig;
-use runtime::Service;
+use runtime::{ProcessSettings, Service};
 use serde_json::Value;
+use settings::Token;
 
 use crate::answers::Answers;
-use crate::services::Services;
+use crate::services::{Addresses, Services};
 use crate::topics::Reader;
 
 /// How stale the metric `consumer_lag` can be.
 const WATCH_PERIOD: Duration = Duration::from_secs(10);
+
+#[derive(clap::Args)]
+pub struct Settings {
+    #[command(flatten)]
+    process: ProcessSettings,
+    #[arg(env = "PYMUSIC_GATEWAY_TOKEN")]
+    gateway_token: Token,
+    #[command(flatten)]
+    kafka: KafkaSettings,
+    #[command(flatten)]
+    amounts: CurrencySettings,
+    #[command(flatten)]
+    addresses: Addresses,
+}
 
 #[derive(Clone)]
 struct App {
@@ -33,9 +50,10 @@ struct App {
 }
 
 pub async fn run() -> anyhow::Result<()> {
-    let mut service = Service::from_env("console")?;
-    let kafka = service.kafka()?;
-    let services = Services::from_env(&mut service)?;
+    let settings: Settings = settings::from_env()?;
+    let kafka = settings.kafka.client_config()?;
+    let mut service = Service::bare("console", settings.process)?.behind_gateway(settings.gateway_token);
+    let services = Services::new(&mut service, settings.addresses)?;
     let app = App {
         flows: Answers::new(&services, "/flows"),
         documents: Answers::new(&services, "/openapi.json"),
@@ -45,9 +63,9 @@ pub async fn run() -> anyhow::Result<()> {
         kafka,
     };
 
-    service.every(WATCH_PERIOD, app.clone(), flows::watch);
-    service.every(WATCH_PERIOD, app.documents.clone(), Answers::fill_gaps);
+    service.every("measure-lag", WATCH_PERIOD, app.clone(), flows::watch);
+    service.every("fetch-documents", WATCH_PERIOD, app.documents.clone(), Answers::fill_gaps);
 
-    let routes = admin::routes().merge(documents::routes()).merge(pages::routes()?);
+    let routes = admin::routes().merge(documents::routes()).merge(pages::routes(&settings.amounts.currency));
     service.run(routes.with_state(app)).await
 }

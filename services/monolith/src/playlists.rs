@@ -3,8 +3,9 @@
 use axum::extract::State;
 use axum::http::StatusCode;
 use chrono::{DateTime, Utc};
+use contracts::Title;
 use idempotency::{Claimed, Reply};
-use runtime::{Error, Json, List, OptionalKey, Page, Path, Result, Title, User};
+use runtime::{Error, Json, List, OptionalKey, Page, Path, Result, User};
 use serde::{Deserialize, Serialize};
 use sqlx::{FromRow, PgExecutor};
 use utoipa::ToSchema;

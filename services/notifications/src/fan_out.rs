@@ -9,11 +9,12 @@ use sqlx::types::Json;
 use sqlx::{FromRow, PgPool};
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
+use worker::Found;
 
-use crate::App;
 use crate::follows::Followed;
 use crate::mail::Priority;
 use crate::notifications::{self, Notice};
+use crate::{App, queue_worker};
 
 /// Followers told in one transaction: some tens of milliseconds, which is what the next show waits.
 const PAGE: usize = 1000;
@@ -43,20 +44,22 @@ pub async fn start(tx: &mut Tx, app: &App, kind: Followed, id: Uuid, notice: &No
     .execute(&mut **tx)
     .await?;
     if started.rows_affected() > 0 {
-        app.fan_out_worker.nudge();
+        app.new_fan_out.wake();
     }
     Ok(())
 }
 
 pub async fn run(app: App, stop: CancellationToken) {
-    app.fan_out_worker.run(stop, || next_page(&app)).await;
+    queue_worker("fan-out", &app.new_fan_out).run(stop, || next_page(&app)).await;
 }
 
 /// A page and the note of how far it got commit together, so a crash neither skips nor repeats anyone.
-async fn next_page(app: &App) -> Result<bool> {
+async fn next_page(app: &App) -> Result<Found> {
     let mut tx = app.db.begin().await?;
     let next = sqlx::query_as("select * from fan_outs order by last_turn_at limit 1 for update skip locked");
-    let Some(fan_out): Option<FanOut> = next.fetch_optional(&mut *tx).await? else { return Ok(false) };
+    let Some(fan_out): Option<FanOut> = next.fetch_optional(&mut *tx).await? else {
+        return Ok(Found::Nothing);
+    };
 
     let followers: Vec<Uuid> = sqlx::query_scalar(
         "select user_id from follows where (kind, id) = ($1, $2) and user_id > $3 order by user_id limit $4",
@@ -80,10 +83,10 @@ async fn next_page(app: &App) -> Result<bool> {
     };
     progress.execute(&mut *tx).await?;
     tx.commit().await?;
-    Ok(true)
+    Ok(Found::More)
 }
 
-pub async fn figures(db: PgPool) -> Result<Vec<(&'static str, f64)>> {
+pub async fn gauges(db: PgPool) -> Result<Vec<(&'static str, f64)>> {
     let pending: i64 = sqlx::query_scalar("select count(*) from fan_outs").fetch_one(&db).await?;
     Ok(vec![("fan_outs_unfinished", pending as f64)])
 }

@@ -5,26 +5,39 @@ mod follows;
 mod mail;
 mod news;
 mod notifications;
+mod preferences;
 mod receipts;
-mod settings;
 mod stream;
 mod users;
-mod worker;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use contracts::Currency;
+use contracts::{Currency, CurrencySettings};
 use inbox::Inbox;
-use runtime::{Client, Service};
+use rpc::Client;
+use runtime::Service;
+use settings::Urls;
 use sqlx::PgPool;
+use worker::{WakeUp, Worker};
 
-use crate::mail::Mailer;
+use crate::mail::{MailSettings, Mailer};
 use crate::stream::Streams;
-use crate::worker::Worker;
 
 /// Nobody waits for this call, and the inbox tries again.
 const MUSICIAN_TIMEOUT: Duration = Duration::from_secs(3);
+
+#[derive(clap::Args)]
+pub struct Settings {
+    #[command(flatten)]
+    service: runtime::Settings,
+    #[command(flatten)]
+    mail: MailSettings,
+    #[command(flatten)]
+    amounts: CurrencySettings,
+    #[arg(env = "PYMUSIC_MUSICIAN_INTERNAL_URL")]
+    musician: Urls,
+}
 
 #[derive(Clone)]
 struct App {
@@ -32,19 +45,20 @@ struct App {
     musician: Client,
     currency: Currency,
     streams: Arc<Streams>,
-    fan_out_worker: Worker,
-    mail_worker: Worker,
+    new_fan_out: WakeUp,
+    new_mail: WakeUp,
 }
 
 pub async fn run() -> anyhow::Result<()> {
-    let mut service = Service::from_env("notifications")?;
-    let mailer = Mailer::from_env()?;
+    let settings: Settings = settings::from_env()?;
+    let mailer = Mailer::new(settings.mail)?;
+    let mut service = Service::new("notifications", settings.service)?;
     let app = App {
-        musician: service.client("musician", MUSICIAN_TIMEOUT)?,
-        currency: runtime::settings::currency()?,
+        musician: service.client("musician", &settings.musician, MUSICIAN_TIMEOUT)?,
+        currency: settings.amounts.currency,
         streams: Arc::new(Streams::new(service.stopping())),
-        fan_out_worker: Worker::default(),
-        mail_worker: Worker::default(),
+        new_fan_out: WakeUp::default(),
+        new_mail: WakeUp::default(),
         db: service.database(sqlx::migrate!("../../migrations/notifications")).await?,
     };
 
@@ -67,12 +81,20 @@ pub async fn run() -> anyhow::Result<()> {
 
     service.task(|stop| fan_out::run(app.clone(), stop));
     service.task(|stop| mail::run(app.clone(), mailer, stop));
-    service.every(stream::POLL, app.clone(), stream::deliver);
-    service.figures(app.db.clone(), fan_out::figures);
-    service.figures(app.db.clone(), mail::operator::figures);
+    service.every("deliver-to-streams", stream::POLL, app.clone(), stream::deliver);
+    service.gauges(app.db.clone(), fan_out::gauges);
+    service.gauges(app.db.clone(), mail::operator::gauges);
     service.operator(mail::operator::routes().with_state(app.clone()));
 
     let routes =
-        follows::routes().merge(notifications::routes()).merge(stream::routes()).merge(settings::routes());
+        follows::routes().merge(notifications::routes()).merge(stream::routes()).merge(preferences::routes());
     service.run(routes.with_state(app)).await
+}
+
+/// A worker for a table that is used as a queue. It starts at once on new work, and finds a retry that is due, or the
+/// work of a replica that died, within a second.
+fn queue_worker(name: &str, new_work: &WakeUp) -> Worker {
+    // The shortest pause is about the time from a wake-up to its transaction's commit.
+    let (shortest, longest) = (Duration::from_millis(10), Duration::from_secs(1));
+    Worker::new(name, Duration::from_secs(60)).backing_off(shortest, longest).woken_by(new_work)
 }

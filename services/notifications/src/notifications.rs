@@ -101,7 +101,7 @@ pub async fn create(
     .bind(priority == Priority::Bulk)
     .execute(&mut **tx)
     .await?;
-    app.mail_worker.nudge();
+    app.new_mail.wake();
     Ok(())
 }
 

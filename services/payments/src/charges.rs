@@ -7,10 +7,11 @@ use axum::Router;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::routing::put;
+use contracts::Amount;
 use contracts::commands::{Charge, ChargeOutcome};
 use contracts::events::{PaymentDeclined, PaymentRefunded, PaymentTaken, Purpose};
 use outbox::Outbox;
-use runtime::{Amount, Error, Json, Path, Result, Tx};
+use runtime::{Error, Json, Path, Result, Tx};
 use uuid::Uuid;
 
 use crate::App;

@@ -2,16 +2,14 @@
 
 use anyhow::ensure;
 use contracts::Currency;
-use runtime::settings;
 use sqlx::PgPool;
 
 /// Amounts are bare numbers, so a change of the setting would turn every rouble into a dollar.
-pub async fn of_books(db: &PgPool) -> anyhow::Result<Currency> {
-    let currency = settings::currency()?;
+pub async fn check_unchanged(db: &PgPool, currency: &Currency) -> anyhow::Result<()> {
     let used = sqlx::query_scalar::<_, String>("select currency from top_ups limit 1");
     if let Some(used) = used.fetch_optional(db).await? {
         let code = currency.code();
         ensure!(used == code, "PYMUSIC_CURRENCY is {code}, but the wallets hold {used}");
     }
-    Ok(currency)
+    Ok(())
 }

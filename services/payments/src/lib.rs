@@ -12,14 +12,27 @@ pub mod subscriptions;
 pub mod top_ups;
 pub mod wallet;
 
-use contracts::Currency;
 use contracts::events::{PaymentDeclined, PaymentRefunded, PaymentTaken, TopUpSucceeded};
+use contracts::{Currency, CurrencySettings};
 use inbox::Inbox;
 use outbox::Outbox;
 use runtime::Service;
+use settings::{HttpUrl, Token};
 use sqlx::PgPool;
 
 use crate::provider::Provider;
+
+#[derive(clap::Args)]
+pub struct Settings {
+    #[command(flatten)]
+    service: runtime::Settings,
+    #[command(flatten)]
+    books: CurrencySettings,
+    #[arg(env = "PYMUSIC_CARD_URL")]
+    card_url: HttpUrl,
+    #[arg(env = "PYMUSIC_CARD_KEY")]
+    card_key: Token,
+}
 
 #[derive(Clone)]
 struct App {
@@ -30,11 +43,14 @@ struct App {
 }
 
 pub async fn run() -> anyhow::Result<()> {
-    let mut service = Service::from_env("payments")?;
-    let provider = Provider::from_env(&mut service)?;
+    let settings: Settings = settings::from_env()?;
+    let mut service = Service::new("payments", settings.service)?;
+    let provider = Provider::new(&mut service, settings.card_url, settings.card_key)?;
     let db = service.database(sqlx::migrate!("../../migrations/payments")).await?;
     service.idempotency_keys(&db).await?;
-    let app = App { currency: currency::of_books(&db).await?, db: db.clone(), outbox: outbox(), provider };
+    let currency = settings.books.currency;
+    currency::check_unchanged(&db, &currency).await?;
+    let app = App { currency, db: db.clone(), outbox: outbox(), provider };
 
     // Two consumers, so that a flood of plays delays no subscription.
     let kafka = service.kafka()?;
@@ -46,9 +62,9 @@ pub async fn run() -> anyhow::Result<()> {
     service.consume(&db, plays).await?;
     service.relay(&db, &app.outbox).await?;
 
-    service.every(settlement::PAUSE, app.clone(), settlement::retry_unknown);
-    service.every(royalties::SNAPSHOT_PAUSE, db.clone(), royalties::take_snapshots);
-    service.figures(db, settlement::figures);
+    service.every("settle-top-ups", settlement::PAUSE, app.clone(), settlement::retry_unknown);
+    service.every("snapshot-royalties", royalties::SNAPSHOT_PAUSE, db.clone(), royalties::take_snapshots);
+    service.gauges(db, settlement::gauges);
     service.commands(charges::routes().with_state(app.clone()));
     service.run(top_ups::routes().merge(statements::routes()).with_state(app)).await
 }

@@ -6,8 +6,9 @@ mod reply;
 use std::time::Duration;
 
 use breaker::{Breaker, State};
-use reqwest::{Client, RequestBuilder, Url, redirect};
-use runtime::{Service, Token, settings};
+use reqwest::{Client, RequestBuilder, redirect};
+use runtime::Service;
+use settings::{HttpUrl, Token};
 use tracing::warn;
 
 use self::reply::Reply;
@@ -43,9 +44,7 @@ pub(crate) struct Provider {
 }
 
 impl Provider {
-    pub fn from_env(service: &mut Service) -> anyhow::Result<Self> {
-        let url: Url = settings::required("PYMUSIC_CARD_URL")?;
-        anyhow::ensure!(matches!(url.scheme(), "http" | "https"), "PYMUSIC_CARD_URL must be an HTTP address");
+    pub fn new(service: &mut Service, HttpUrl(url): HttpUrl, key: Token) -> anyhow::Result<Self> {
         let mut http = Client::builder().timeout(TIMEOUT).pool_idle_timeout(IDLE_TIMEOUT);
         if url.scheme() == "http" {
             // That is the sandbox, next door. It needs neither the system's proxy nor its certificates.
@@ -57,7 +56,7 @@ impl Provider {
         Ok(Self {
             http: http.redirect(redirect::Policy::none()).build()?,
             intents_url: format!("{}/v1/payment_intents", url.as_str().trim_end_matches('/')),
-            key: settings::required("PYMUSIC_CARD_KEY")?,
+            key,
             breaker,
         })
     }

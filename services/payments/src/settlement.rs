@@ -129,7 +129,7 @@ async fn store_reply(tx: &mut Tx, top_up: &TopUp) -> Result<Reply> {
 }
 
 /// How many top-ups wait for an outcome, and how long the oldest has waited.
-pub(crate) async fn figures(db: PgPool) -> anyhow::Result<Vec<(&'static str, f64)>> {
+pub(crate) async fn gauges(db: PgPool) -> anyhow::Result<Vec<(&'static str, f64)>> {
     let (pending, oldest) = sqlx::query_as(
         "select count(*)::float8, coalesce(extract(epoch from now() - min(created_at)), 0)::float8
          from top_ups where status = 'pending'",

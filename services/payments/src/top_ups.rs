@@ -6,9 +6,10 @@
 use axum::extract::State;
 use axum::http::StatusCode;
 use chrono::{DateTime, Utc};
+use contracts::Amount;
 use events::Cause;
 use idempotency::{Claim, Claimed, Key, Reply};
-use runtime::{Amount, Error, IdempotencyKey, Json, Path, Result, Tx, User};
+use runtime::{Error, IdempotencyKey, Json, Path, Result, Tx, User};
 use serde::{Deserialize, Serialize};
 use sqlx::{FromRow, PgExecutor, types};
 use utoipa::ToSchema;
@@ -172,6 +173,6 @@ impl TopUp {
                 Reply::capture(Error::Refused(StatusCode::PAYMENT_REQUIRED, reason)).await
             }
         };
-        Ok(reply?.location(format!("/payments-svc/top-ups/{}", self.id)))
+        Ok(reply?.location(system::service("payments").public_path(&format!("/top-ups/{}", self.id))))
     }
 }

@@ -34,7 +34,7 @@ pub struct Id {
 }
 
 pub fn path(episode_id: Uuid) -> String {
-    format!("/podcasts-svc/episodes/{episode_id}/audio")
+    system::service("podcasts").public_path(&format!("/episodes/{episode_id}/audio"))
 }
 
 /// Upload the audio of your episode: MP3, M4A, Ogg or WAV, up to 1 GB.

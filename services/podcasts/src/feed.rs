@@ -6,12 +6,14 @@ use anyhow::Context;
 use axum::extract::State;
 use axum::http::request::Parts;
 use axum::response::Response;
+use breaker::Bulkhead;
 use chrono::{DateTime, Utc};
 use media::File;
 use rss::extension::atom::{AtomExtension, Link};
 use rss::extension::itunes::{ITunesCategory, ITunesChannelExtension, ITunesItemExtension};
 use rss::{Channel, Enclosure, Guid, Item};
-use runtime::{Bulkhead, Path, PublicUrl, Result};
+use runtime::{Path, Result};
+use settings::PublicUrl;
 use sqlx::FromRow;
 use tokio::task::spawn_blocking;
 use utoipa_axum::router::OpenApiRouter;
@@ -53,7 +55,7 @@ async fn get_feed(State(app): State<App>, Path(id): Path<Uuid>, request: Parts) 
     let show = shows::find(&app.db, id).await?;
     let listing = listings::find(&app.db, id).await?.unwrap_or_default();
     let cover = app.media.find(id).await?;
-    let _turn = WRITERS.enter().await?;
+    let _permit = WRITERS.enter().await?;
     let entries: Vec<Entry> = sqlx::query_as(
         "select guid, title, description, published_at, episodes.duration_seconds, audio_url,
                 coalesce(ours.content_type, theirs.content_type, 'audio/mpeg') as content_type,
@@ -79,7 +81,8 @@ async fn get_feed(State(app): State<App>, Path(id): Path<Uuid>, request: Parts) 
 }
 
 fn channel(show: Show, listing: Listing, cover: Option<File>, public_url: &PublicUrl) -> Channel {
-    let address = public_url.absolute(&format!("/podcasts-svc/shows/{}", show.id));
+    let address =
+        public_url.absolute(&system::service("podcasts").public_path(&format!("/shows/{}", show.id)));
     // Apps fetch a cover again only when its address changes.
     let uploaded = cover.and_then(|file| {
         Some(format!("{address}/cover/{}.{}", file.key.simple(), media::extension(&file.content_type)?))

@@ -14,12 +14,25 @@ mod subscriptions;
 use contracts::events::{
     EpisodePublished, SubscriptionActivated, SubscriptionExpired, SubscriptionFailed, SubscriptionRequested,
 };
-use media::Media;
+use media::{Media, Store, StoreSettings};
 use outbox::Outbox;
-use runtime::{PublicUrl, Service};
+use runtime::Service;
+use settings::{PublicUrl, Urls};
 use sqlx::PgPool;
 
 use crate::links::Links;
+
+#[derive(clap::Args)]
+pub struct Settings {
+    #[command(flatten)]
+    service: runtime::Settings,
+    #[command(flatten)]
+    store: StoreSettings,
+    #[arg(env = "PYMUSIC_PUBLIC_URL")]
+    public_url: PublicUrl,
+    #[arg(env = "PYMUSIC_MONOLITH_INTERNAL_URL")]
+    monolith: Urls,
+}
 
 #[derive(Clone)]
 struct App {
@@ -32,11 +45,14 @@ struct App {
 }
 
 pub async fn run() -> anyhow::Result<()> {
-    let mut service = Service::from_env("podcasts")?;
+    let settings: Settings = settings::from_env()?;
+    let store = Store::open(settings.store)?;
+    let mut service = Service::new("podcasts", settings.service)?;
+    let monolith = slices::peer(&service, "monolith", &settings.monolith)?;
     let db = service.database(sqlx::migrate!("../../migrations/podcasts")).await?;
     let app = App {
-        slice: service.slice(&db, &slice::PODCASTS, "monolith").await?,
-        media: Media::start(&mut service, &db).await?,
+        slice: slices::serve(&mut service, &db, &slice::PODCASTS, monolith).await?,
+        media: Media::start(&mut service, &db, store).await?,
         db,
         outbox: Outbox::new("/podcasts")
             .publishes::<EpisodePublished>()
@@ -44,14 +60,14 @@ pub async fn run() -> anyhow::Result<()> {
             .publishes::<SubscriptionActivated>()
             .publishes::<SubscriptionFailed>()
             .publishes::<SubscriptionExpired>(),
-        public_url: PublicUrl::from_env()?,
-        links: Links::from_env()?,
+        public_url: settings.public_url,
+        links: Links::new(service.internal_token()),
     };
 
     service.idempotency_keys(&app.db).await?;
     service.relay(&app.db, &app.outbox).await?;
     subscriptions::saga::start(&mut service, &app).await?;
-    service.every(audio::RELEASE_EVERY, app.clone(), audio::release_deleted);
+    service.every("release-audio", audio::RELEASE_EVERY, app.clone(), audio::release_deleted);
     service.commands(latest::routes().with_state(app.clone()));
 
     let routes = shows::routes().merge(episodes::routes()).merge(subscriptions::routes());

@@ -4,8 +4,9 @@ use aws_lc_rs::hmac::{self, HMAC_SHA256, Key};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use chrono::{DateTime, SubsecRound, TimeDelta, Utc};
-use runtime::{Error, PublicUrl, Result, Token, settings};
+use runtime::{Error, Result};
 use serde::{Deserialize, Serialize};
+use settings::{PublicUrl, Token};
 use utoipa::{IntoParams, ToSchema};
 use uuid::Uuid;
 
@@ -37,9 +38,8 @@ pub struct Signed {
 
 impl Links {
     /// The key is a secret that every replica has, and that neither the gateway nor a client sees.
-    pub fn from_env() -> anyhow::Result<Self> {
-        let secret: Token = settings::required("PYMUSIC_INTERNAL_TOKEN")?;
-        Ok(Self(Key::new(HMAC_SHA256, secret.reveal().as_bytes())))
+    pub fn new(secret: &Token) -> Self {
+        Self(Key::new(HMAC_SHA256, secret.reveal().as_bytes()))
     }
 
     pub fn sign(&self, episode: &Episode, public_url: &PublicUrl) -> Link {

@@ -3,8 +3,9 @@
 use axum::extract::State;
 use axum::http::StatusCode;
 use chrono::{DateTime, Utc};
+use contracts::{Description, Price, Title};
 use idempotency::{Claimed, Reply};
-use runtime::{Description, Error, Json, List, OptionalKey, Page, Path, Price, Result, Title, User};
+use runtime::{Error, Json, List, OptionalKey, Page, Path, Result, User};
 use serde::{Deserialize, Serialize};
 use sqlx::{FromRow, PgExecutor};
 use utoipa::ToSchema;

@@ -1,52 +1,83 @@
 //! Routes between the monolith and the services, and moves slices between them.
 //!
-//! `front.rs` follows a request, and `moves.rs` follows a change of phase.
+//! `router.rs` follows a request, and `moves.rs` follows a change of phase.
 
-mod front;
-mod lane;
+mod backend;
 mod moves;
 mod operator;
 mod phases;
+mod router;
 mod shadow;
-mod slices;
-mod upstreams;
+mod slice_router;
+mod table;
 
 use std::sync::Arc;
 
 use anyhow::Context;
 use futures::future::try_join_all;
-use runtime::{Service, settings};
+use runtime::{DatabaseSettings, ProcessSettings, Service};
+use settings::{Token, Urls};
 
-use crate::front::Front;
-use crate::lane::Lane;
-use crate::slices::SLICES;
-use crate::upstreams::{USUAL, Way};
+use crate::backend::{Backend, Side};
+use crate::router::Router;
+use crate::slice_router::SliceRouter;
+use crate::table::{MUSICIAN, PODCASTS};
+
+#[derive(clap::Args)]
+pub struct Settings {
+    #[command(flatten)]
+    process: ProcessSettings,
+    #[command(flatten)]
+    database: DatabaseSettings,
+    #[arg(env = "PYMUSIC_GATEWAY_TOKEN")]
+    gateway_token: Token,
+    #[arg(env = "PYMUSIC_LEGACY", default_value = "false")]
+    starts_in_legacy: bool,
+    #[arg(env = "PYMUSIC_MONOLITH_URL")]
+    monolith: Urls,
+    #[arg(env = "PYMUSIC_MONOLITH_INTERNAL_URL")]
+    monolith_internal: Urls,
+    #[arg(env = "PYMUSIC_PODCASTS_URL")]
+    podcasts: Urls,
+    #[arg(env = "PYMUSIC_PODCASTS_INTERNAL_URL")]
+    podcasts_internal: Urls,
+    #[arg(env = "PYMUSIC_MUSICIAN_URL")]
+    musician: Urls,
+    #[arg(env = "PYMUSIC_MUSICIAN_INTERNAL_URL")]
+    musician_internal: Urls,
+}
 
 pub async fn run() -> anyhow::Result<()> {
-    let mut service = Service::from_env("strangler")?;
-    let starts_in_legacy = settings::optional("PYMUSIC_LEGACY")?.unwrap_or(false);
+    let settings: Settings = settings::from_env()?;
+    let monolith = Side { name: "monolith", public: settings.monolith, internal: settings.monolith_internal };
+    let podcasts = Side { name: "podcasts", public: settings.podcasts, internal: settings.podcasts_internal };
+    let musician = Side { name: "musician", public: settings.musician, internal: settings.musician_internal };
+    let mut service = Service::bare("strangler", settings.process)?.with_database(settings.database);
     let db = service.database(sqlx::migrate!("../../migrations/strangler")).await?;
     handover::migrate(&db).await?;
 
-    let mut lanes = Vec::new();
-    for slice in &SLICES {
-        let lane = Arc::new(Lane::open(&mut service, &db, slice, starts_in_legacy).await?);
-        service.every(phases::REFRESH, lane.clone(), async |lane| lane.phases.refresh().await);
-        service.every(moves::RECOVER_EVERY, lane.clone(), async |lane| moves::recover(&lane).await);
-        lanes.push(lane);
+    let mut slices = Vec::new();
+    for (slice, side) in [(&PODCASTS, &podcasts), (&MUSICIAN, &musician)] {
+        let router =
+            SliceRouter::open(&mut service, &db, slice, [&monolith, side], settings.starts_in_legacy);
+        let router = Arc::new(router.await?);
+        let [refresh, recover] = ["refresh", "recover"].map(|work| format!("{work}-{}", slice.name));
+        service
+            .every(&refresh, phases::REFRESH, router.clone(), async |router| router.phases.refresh().await);
+        service.every(&recover, moves::RECOVER_EVERY, router.clone(), async |router| {
+            moves::recover(&router).await
+        });
+        slices.push(router);
     }
-    let first_start = try_join_all(lanes.iter().map(|lane| moves::finish_first_start(lane)));
+    let first_start = try_join_all(slices.iter().map(|router| moves::finish_first_start(router)));
     service.stopping().run_until_cancelled(first_start).await.context("stopped during the first start")??;
 
-    service.operator(operator::routes().with_state(lanes.as_slice().into()));
-    let front = Arc::new(Front {
-        gateway_token: settings::required("PYMUSIC_GATEWAY_TOKEN")?,
-        monolith: Way::new(&mut service, "monolith", "rest", USUAL)?,
-        lanes,
-    });
+    service.operator(operator::routes().with_state(slices.as_slice().into()));
+    let monolith = Backend::new(&mut service, &monolith, "rest")?;
+    let router = Arc::new(Router { gateway_token: settings.gateway_token, monolith, slices });
     let proxy = tower::service_fn(move |request| {
-        let front = front.clone();
-        async move { Ok(front.answer(request).await) }
+        let router = router.clone();
+        async move { Ok(router.handle(request).await) }
     });
     service.run_bare(proxy).await
 }

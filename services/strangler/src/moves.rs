@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use contracts::migration::{Phase, PhaseChange};
+use contracts::strangler::{Phase, PhaseChange};
 use runtime::{Error, Result};
 use tokio::time::sleep;
 use tracing::{debug, info, warn};
 
-use crate::lane::Lane;
 use crate::phases::Routing;
 use crate::shadow;
+use crate::slice_router::SliceRouter;
 
 /// After a crash in mid-hand-over, this is how long the slice's writers may wait beyond the restart.
 pub const RECOVER_EVERY: Duration = Duration::from_secs(2);
@@ -17,12 +17,12 @@ const DEFAULT_PERCENT: u8 = 10;
 const FIRST_START_RETRY: Duration = Duration::from_millis(500);
 
 /// Returns once the phase holds in every replica.
-pub async fn change(lane: &Lane, asked: PhaseChange) -> Result<()> {
-    let (from, to) = (lane.phases.stored().await?, routing_for(asked)?);
+pub async fn change(router: &SliceRouter, asked: PhaseChange) -> Result<()> {
+    let (from, to) = (router.phases.stored().await?, routing_for(asked)?);
     if from == to {
         return Ok(());
     }
-    let sides = lane.sides(from.phase);
+    let sides = router.sides(from.phase);
     let verified = match (from.phase, to.phase) {
         (Phase::Retired, _) => {
             return Err(Error::Conflict("The slice is retired, which cannot be undone.".into()));
@@ -32,13 +32,13 @@ pub async fn change(lane: &Lane, asked: PhaseChange) -> Result<()> {
                 "Only a slice in phase `service` can be retired, not one in `{from}`."
             )));
         }
-        (from, to) if from.is_monoliths() != to.is_monoliths() => Some(sides.verify().await?),
+        (from, to) if from.monolith_owns() != to.monolith_owns() => Some(sides.verify().await?),
         (Phase::Legacy | Phase::Shadow, Phase::Canary) => sides.check_copying().await.map(|()| None)?,
         _ => None,
     };
-    lane.phases.announce_change().await?;
+    router.phases.announce_change().await?;
 
-    let mut tx = lane.db.begin().await?;
+    let mut tx = router.db.begin().await?;
     let changed = sqlx::query(
         "update slices set phase = $3, percent = $4, starts_in_legacy = false where name = $1 and phase = $2",
     );
@@ -53,12 +53,12 @@ pub async fn change(lane: &Lane, asked: PhaseChange) -> Result<()> {
     }
     let held = match verified {
         // The new phase and the decision commit together.
-        Some(verified) => Some(verified.hand_over(&lane.db, tx).await?),
+        Some(verified) => Some(verified.hand_over(&router.db, tx).await?),
         None => tx.commit().await.map(|()| None)?,
     };
     // The phase has changed, so nothing from here on may be reported as a failure to change it.
-    if let Err(error) = take_note(lane, held).await {
-        warn!(slice = sides.slice, %error, "cannot take note of a change of phase");
+    if let Err(error) = record_change(router, held).await {
+        warn!(slice = sides.slice, %error, "cannot record a change of phase");
     }
     info!(slice = sides.slice, from = %from.phase, to = %to.phase, "changed phase");
     Ok(())
@@ -74,19 +74,21 @@ fn routing_for(PhaseChange { phase, percent }: PhaseChange) -> Result<Routing> {
 }
 
 /// `held` is how long a hand-over held the writes.
-async fn take_note(lane: &Lane, held: Option<Duration>) -> sqlx::Result<()> {
+async fn record_change(router: &SliceRouter, held: Option<Duration>) -> sqlx::Result<()> {
     // Should the database go down next, this replica at least remembers the new phase.
-    lane.phases.refresh().await?;
+    router.phases.refresh().await?;
     if let Some(held) = held {
         let update = sqlx::query("update slices set writes_held_ms = $2 where name = $1");
-        update.bind(lane.slice.name).bind(held.as_millis() as i32).execute(&lane.db).await?;
+        update.bind(router.slice.name).bind(held.as_millis() as i32).execute(&router.db).await?;
     }
     Ok(())
 }
 
 /// Ends a hand-over that a crash cut short, as the decision log says.
-pub async fn recover(lane: &Lane) -> handover::Result<()> {
-    match handover::recover(&lane.db, lane.slice.name, [&lane.monolith_peer, &lane.service_peer]).await {
+pub async fn recover(router: &SliceRouter) -> handover::Result<()> {
+    match handover::recover(&router.db, router.slice.name, [&router.monolith_peer, &router.service_peer])
+        .await
+    {
         Err(error @ handover::Error::Peer { .. }) => debug!(%error, "recovery waits for a side"),
         recovered => recovered?,
     }
@@ -95,15 +97,15 @@ pub async fn recover(lane: &Lane) -> handover::Result<()> {
 
 /// A service always starts as its slice's owner, and a first start in phase `legacy` is a hand-over from there.
 /// So no mix of settings and restarts can make two owners.
-pub async fn finish_first_start(lane: &Lane) -> anyhow::Result<()> {
+pub async fn finish_first_start(router: &SliceRouter) -> anyhow::Result<()> {
     let is_due =
-        || sqlx::query_scalar("select starts_in_legacy from slices where name = $1").bind(lane.slice.name);
-    while is_due().fetch_one(&lane.db).await? {
-        recover(lane).await?;
-        if let Err(reason) = change(lane, PhaseChange { phase: Phase::Legacy, percent: None }).await {
-            info!(slice = lane.slice.name, %reason, "waiting to start in phase legacy");
+        || sqlx::query_scalar("select starts_in_legacy from slices where name = $1").bind(router.slice.name);
+    while is_due().fetch_one(&router.db).await? {
+        recover(router).await?;
+        if let Err(reason) = change(router, PhaseChange { phase: Phase::Legacy, percent: None }).await {
+            info!(slice = router.slice.name, %reason, "waiting to start in phase legacy");
             sleep(FIRST_START_RETRY).await;
         }
     }
-    Ok(lane.phases.refresh().await?)
+    Ok(router.phases.refresh().await?)
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
-use contracts::migration::Phase;
+use contracts::strangler::Phase;
 use sqlx::PgPool;
 use tokio::time::{Instant, sleep, timeout};
 

@@ -1,26 +1,26 @@
-//! The proxy's front door: checks that a request came through the gateway, and finds whose path it is.
+//! Checks that a request came through the gateway, and passes it to its slice's router, or else to the monolith.
 
 use std::sync::Arc;
 
 use axum::http::header::RETRY_AFTER;
 use axum::http::{Request, StatusCode, Uri};
 use hyper::body::Incoming;
-use runtime::Token;
 use server::problem;
+use settings::Token;
 
-use crate::lane::Lane;
-use crate::upstreams::{Answer, Response, Way};
+use crate::backend::{Backend, Forwarded, Response};
+use crate::slice_router::SliceRouter;
 
-pub struct Front {
+pub struct Router {
     pub gateway_token: Token,
-    pub monolith: Way,
-    pub lanes: Vec<Arc<Lane>>,
+    pub monolith: Backend,
+    pub slices: Vec<Arc<SliceRouter>>,
 }
 
-impl Front {
+impl Router {
     /// The gateway's token and the identity headers go on as they came.
-    pub async fn answer(&self, request: Request<Incoming>) -> Response {
-        if let Err(refusal) = self.gateway_token.admit_gateway(&request) {
+    pub async fn handle(&self, request: Request<Incoming>) -> Response {
+        if let Err(refusal) = api::layers::check_gateway_token(&self.gateway_token, &request) {
             return problem::response(StatusCode::UNAUTHORIZED, &refusal.to_string());
         }
         self.dispatch(request).await.unwrap_or_else(|error| {
@@ -32,11 +32,11 @@ impl Front {
         })
     }
 
-    async fn dispatch(&self, mut request: Request<Incoming>) -> Answer {
-        for lane in &self.lanes {
-            if let Some(prefix) = lane.slice.claims(request.uri().path()) {
+    async fn dispatch(&self, mut request: Request<Incoming>) -> Forwarded {
+        for router in &self.slices {
+            if let Some(prefix) = router.slice.claims(request.uri().path()) {
                 strip(request.uri_mut(), prefix);
-                return lane.serve(request).await;
+                return router.serve(request).await;
             }
         }
         self.monolith.forward(request).await

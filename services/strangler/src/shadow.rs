@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use axum::body::Bytes;
 use axum::http::{Method, Request, StatusCode};
-use contracts::migration::ShadowReport;
+use contracts::strangler::ShadowReport;
 use serde_json::Value;
 use sqlx::{PgConnection, PgPool};
 use tracing::warn;
 
-use crate::lane::Lane;
-use crate::upstreams::{Answer, Response, Way};
+use crate::backend::{Backend, Forwarded, Response};
+use crate::slice_router::SliceRouter;
 
 /// Reads beyond these are served and not compared, so a slow service costs bounded memory.
 pub const AT_ONCE: usize = 8;
@@ -19,34 +19,34 @@ pub const AT_ONCE: usize = 8;
 /// The fields in which two replies differ, or `None` if that could not be told.
 type Verdict = Option<BTreeSet<String>>;
 
-pub async fn read(lane: &Arc<Lane>, route: &'static str, request: Request<Bytes>) -> Answer {
-    let (&Method::GET, Ok(place)) = (request.method(), lane.shadows.clone().try_acquire_owned()) else {
-        return lane.monolith.forward(request).await;
+pub async fn read(router: &Arc<SliceRouter>, route: &'static str, request: Request<Bytes>) -> Forwarded {
+    let (&Method::GET, Ok(permit)) = (request.method(), router.shadows.enter().await) else {
+        return router.monolith.forward(request).await;
     };
-    let response = lane.monolith.fetch(request.clone()).await?;
-    let (lane, served) = (lane.clone(), response.clone());
+    let response = router.monolith.fetch(request.clone()).await?;
+    let (router, served) = (router.clone(), response.clone());
     tokio::spawn(async move {
-        let verdict = judge(&lane, &request, Reply::of(&served)).await;
-        if let Err(error) = record(&lane, route, &request.uri().to_string(), verdict).await {
+        let verdict = compare(&router, &request, Reply::of(&served)).await;
+        if let Err(error) = record(&router, route, &request.uri().to_string(), verdict).await {
             warn!(%error, "a shadow read is missing from the report");
         }
-        drop(place);
+        drop(permit);
     });
     Ok(response.map(Into::into))
 }
 
-async fn judge(lane: &Lane, request: &Request<Bytes>, served: Option<Reply>) -> Verdict {
-    let ask = async |side: &Way| Reply::of(&side.fetch(request.clone()).await.ok()?);
+async fn compare(router: &SliceRouter, request: &Request<Bytes>, served: Option<Reply>) -> Verdict {
+    let ask = async |side: &Backend| Reply::of(&side.fetch(request.clone()).await.ok()?);
     let served = served?;
-    if ask(&lane.trial).await? == served {
+    if ask(&router.trial).await? == served {
         return Some(BTreeSet::new());
     }
     // The copy may only be late. It is wrong if it still differs after catching up, and the original has not moved.
-    if !lane.catch_up().await {
+    if !router.catch_up().await {
         return None;
     }
-    let copy = ask(&lane.trial).await?;
-    (copy == served || ask(&lane.monolith).await? == served).then(|| served.differences(&copy))
+    let copy = ask(&router.trial).await?;
+    (copy == served || ask(&router.monolith).await? == served).then(|| served.differences(&copy))
 }
 
 #[derive(PartialEq)]
@@ -96,7 +96,7 @@ fn collect_differences(path: &str, ours: &Value, theirs: &Value, fields: &mut BT
     }
 }
 
-async fn record(lane: &Lane, route: &str, example: &str, verdict: Verdict) -> sqlx::Result<()> {
+async fn record(router: &SliceRouter, route: &str, example: &str, verdict: Verdict) -> sqlx::Result<()> {
     // The slice's row is locked first, so two reads cannot lock their fields in opposite orders.
     sqlx::query(
         "with counted as (
@@ -110,12 +110,12 @@ async fn record(lane: &Lane, route: &str, example: &str, verdict: Verdict) -> sq
          select slice, $3, field, $5 from counted, unnest($4::text[]) as field
          on conflict (slice, route, field) do update set count = so_far.count + 1, example = excluded.example",
     )
-    .bind(lane.slice.name)
+    .bind(router.slice.name)
     .bind(verdict.as_ref().map(BTreeSet::is_empty))
     .bind(route)
     .bind(Vec::from_iter(verdict.unwrap_or_default()))
     .bind(example)
-    .execute(&lane.db)
+    .execute(&router.db)
     .await?;
     Ok(())
 }

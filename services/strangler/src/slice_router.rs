@@ -3,66 +3,71 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use api::MAX_PUBLIC_BODY;
 use axum::body::Bytes;
 use axum::http::{Method, Request, StatusCode};
-use contracts::migration::Phase;
+use breaker::Bulkhead;
+use contracts::strangler::Phase;
 use handover::{Peer, Sides};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::Incoming;
-use runtime::{MAX_PUBLIC_BODY, Service};
+use runtime::Service;
+use server::headers::USER_ID;
 use server::problem;
 use sqlx::PgPool;
-use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use tracing::debug;
 
+use crate::backend::{Backend, Forwarded, Side};
 use crate::phases::{Phases, Routing};
 use crate::shadow;
-use crate::slices::Slice;
-use crate::upstreams::{Answer, TRIAL, UPLOAD, USUAL, Way};
+use crate::table::SliceRoutes;
 
 const BODY_TIMEOUT: Duration = Duration::from_secs(20);
+/// Leaves time to ask the monolith instead.
+const TRIAL_TIMEOUT: Duration = Duration::from_secs(1);
 /// After this, a newer feature goes on with the copy as it is.
 const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(1);
 
-pub struct Lane {
-    pub slice: &'static Slice,
+pub struct SliceRouter {
+    pub slice: &'static SliceRoutes,
     pub db: PgPool,
     pub phases: Phases,
-    pub monolith: Way,
-    service: Way,
-    /// The service, for reads that the monolith can answer if it does not.
-    pub trial: Way,
-    features: Way,
-    uploads: Way,
+    pub monolith: Backend,
+    service: Backend,
+    /// The service, for shadow and canary reads, which the monolith can answer if the service does not.
+    pub trial: Backend,
+    features: Backend,
+    uploads: Backend,
     pub monolith_peer: Peer,
     pub service_peer: Peer,
-    pub shadows: Arc<Semaphore>,
+    pub shadows: Bulkhead,
 }
 
-impl Lane {
+impl SliceRouter {
     pub async fn open(
         service: &mut Service,
         db: &PgPool,
-        slice: &'static Slice,
+        slice: &'static SliceRoutes,
+        [old, new]: [&Side; 2],
         in_legacy: bool,
     ) -> anyhow::Result<Self> {
         Ok(Self {
             slice,
             db: db.clone(),
             phases: Phases::open(db, slice.name, in_legacy).await?,
-            monolith: Way::new(service, "monolith", slice.name, USUAL)?,
-            service: Way::new(service, slice.name, "slice", USUAL)?,
-            trial: Way::new(service, slice.name, "trial", TRIAL)?,
-            features: Way::new(service, slice.name, "features", USUAL)?,
-            uploads: Way::new(service, slice.name, "uploads", UPLOAD)?,
-            monolith_peer: service.peer("monolith")?,
-            service_peer: service.peer(slice.name)?,
-            shadows: Arc::new(Semaphore::new(shadow::AT_ONCE)),
+            monolith: Backend::new(service, old, slice.name)?,
+            service: Backend::new(service, new, "slice")?,
+            trial: Backend::new(service, new, "trial")?.waiting_at_most(TRIAL_TIMEOUT),
+            features: Backend::new(service, new, "features")?,
+            uploads: Backend::new(service, new, "uploads")?,
+            monolith_peer: slices::peer(service, old.name, &old.internal)?,
+            service_peer: slices::peer(service, new.name, &new.internal)?,
+            shadows: Bulkhead::new("shadow reads", shadow::AT_ONCE, Duration::ZERO),
         })
     }
 
-    pub async fn serve(self: &Arc<Self>, request: Request<Incoming>) -> Answer {
+    pub async fn serve(self: &Arc<Self>, request: Request<Incoming>) -> Forwarded {
         let routing = self.phases.current().await;
         let Some(route) = self.slice.route(request.method(), request.uri().path()) else {
             return self.newer_feature(routing.phase, request).await;
@@ -80,7 +85,7 @@ impl Lane {
         routing: Routing,
         route: &'static str,
         request: Request<Incoming>,
-    ) -> Answer {
+    ) -> Forwarded {
         let Some(request) = read_body(request).await? else {
             let detail = format!("The body must be {MAX_PUBLIC_BODY} bytes at most.");
             return Ok(problem::response(StatusCode::PAYLOAD_TOO_LARGE, &detail));
@@ -94,9 +99,10 @@ impl Lane {
         }
     }
 
-    /// The sides know best who owns the slice. One that answers 421 has written nothing, so the other is asked.
-    async fn write(&self, phase: Phase, request: Request<Bytes>) -> Answer {
-        let (owner, other) = if phase.is_monoliths() {
+    /// Our phase can be stale during a hand-over. A side that does not own the slice writes nothing and answers 421,
+    /// and the write then goes to the other side.
+    async fn write(&self, phase: Phase, request: Request<Bytes>) -> Forwarded {
+        let (owner, other) = if phase.monolith_owns() {
             (&self.monolith, &self.service)
         } else {
             (&self.service, &self.monolith)
@@ -112,7 +118,7 @@ impl Lane {
     }
 
     /// Only anonymous reads go to the service, whose copy lags a little: nobody misses a write of their own.
-    async fn canary(&self, percent: u8, request: Request<Bytes>) -> Answer {
+    async fn canary(&self, percent: u8, request: Request<Bytes>) -> Forwarded {
         if !is_signed_in(&request) && fastrand::u8(..100) < percent {
             match self.trial.forward(request.clone()).await {
                 Ok(response) if !response.status().is_server_error() => return Ok(response),
@@ -123,9 +129,9 @@ impl Lane {
     }
 
     /// Audio, feeds, releases and the like, which only the service has. They read its copy of the slice.
-    async fn newer_feature(&self, phase: Phase, request: Request<Incoming>) -> Answer {
+    async fn newer_feature(&self, phase: Phase, request: Request<Incoming>) -> Forwarded {
         // Someone who has just created an artist in the monolith must be able to give it a release.
-        if phase.is_monoliths() && is_signed_in(&request) {
+        if phase.monolith_owns() && is_signed_in(&request) {
             Box::pin(self.catch_up()).await;
         }
         let is_upload = request.method() == Method::PUT || request.uri().path() == "/imports";
@@ -148,13 +154,13 @@ impl Lane {
 
     pub fn sides(&self, phase: Phase) -> Sides<'_> {
         let (monolith, service) = (&self.monolith_peer, &self.service_peer);
-        let (owner, follower) = if phase.is_monoliths() { (monolith, service) } else { (service, monolith) };
+        let (owner, follower) = if phase.monolith_owns() { (monolith, service) } else { (service, monolith) };
         Sides { slice: self.slice.name, owner, follower }
     }
 }
 
 fn is_signed_in<B>(request: &Request<B>) -> bool {
-    request.headers().contains_key(server::headers::USER_ID)
+    request.headers().contains_key(USER_ID)
 }
 
 /// A slice's request is held in memory, so that it can be sent twice. `None` if the body is too large.

@@ -3,10 +3,10 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use contracts::migration::{Phase, SliceReport};
+use api::List;
 use contracts::operations::SystemStatus;
+use contracts::strangler::{Phase, SliceReport};
 use handover::Comparison;
-use runtime::List;
 
 use super::findings::Findings;
 use operator::{Client, Refusal};

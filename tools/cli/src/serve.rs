@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use clap::Args;
 use clap::builder::{PossibleValue, PossibleValuesParser};
-use stack::SERVICES;
 
 use crate::block_on;
 
@@ -44,6 +43,7 @@ impl Serve {
 fn names() -> PossibleValuesParser {
     let gateway = PossibleValue::new("gateway")
         .help("Routing, tokens and rate limits. It needs no database and no broker");
-    let services = SERVICES.iter().map(|service| PossibleValue::new(service.name).help(service.about));
+    let services =
+        system::services().iter().map(|service| PossibleValue::new(service.name).help(service.about));
     PossibleValuesParser::new([gateway].into_iter().chain(services))
 }

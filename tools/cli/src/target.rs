@@ -8,7 +8,6 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use operator::Deployment;
-use runtime::settings;
 use stack::{Stack, quoted};
 
 #[derive(Args)]

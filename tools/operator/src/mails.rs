@@ -1,10 +1,10 @@
 //! `pymusic mails`: the mail that is not going out.
 
 use anyhow::{Result, ensure};
+use api::List;
 use clap::{Args, Subcommand};
 use contracts::operations::{MailIds, MailState, UnsentMail};
 use reqwest::Method;
-use runtime::List;
 use uuid::Uuid;
 
 use crate::{Client, Deployment, print_table, printable};

@@ -1,9 +1,9 @@
 //! `pymusic sagas`: the orders' sagas, step by step.
 
 use anyhow::Result;
+use api::List;
 use chrono::SecondsFormat;
 use clap::{Args, Subcommand};
-use runtime::List;
 use saga::Report;
 use serde::Serialize;
 use uuid::Uuid;

@@ -5,9 +5,8 @@ use std::path::Path;
 
 use anyhow::Result;
 use clap::Subcommand;
-use runtime::settings;
 
-use crate::{SERVICES, Secrets, Stack, databases, gateway, sample, write_private};
+use crate::{Secrets, Stack, databases, gateway, sample, write_private};
 
 /// Holds a volume for each container, which mounts that one alone.
 const VOLUMES: &str = "/secrets";
@@ -48,14 +47,14 @@ fn hand_out(dir: &Path, secrets: &Secrets) -> Result<()> {
     // `docker compose run` repeats this step beside a stack that is up.
     stack.ready = Stack::running(dir).is_ok_and(|stack| stack.ready);
     stack.mail = Some("http://mail:8025".into());
-    for name in SERVICES.iter().map(|service| service.name).chain(["gateway"]) {
+    for name in system::programs() {
         stack.public.insert(name.into(), vec![format!("http://{name}:{PUBLIC_PORT}")]);
         stack.internal.insert(name.into(), vec![format!("http://{name}:{INTERNAL_PORT}")]);
     }
 
     let volume = |name| Path::new(VOLUMES).join(name);
-    for service in SERVICES {
-        for secret in service.all_secrets() {
+    for service in system::services() {
+        for secret in service.secrets() {
             write_private(&volume(service.name).join(secret), &secrets.get(secret)?)?;
         }
         if let Some(url) = stack.databases.get(service.name) {
@@ -80,7 +79,10 @@ async fn welcome(mut stack: Stack, secrets: &Secrets) -> Result<()> {
     stack.save()?;
     println!(
         "{}",
-        crate::greeting(&settings::required::<String>("PYMUSIC_PUBLIC_URL")?, "docker compose run --rm cli")
+        crate::greeting(
+            &settings::optional("PYMUSIC_PUBLIC_URL")?.unwrap_or(stack.gateway),
+            "docker compose run --rm cli"
+        )
     );
     stop.cancelled().await;
     Ok(())

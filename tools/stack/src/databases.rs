@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
 use url::Url;
 
-use super::{SERVICES, Secrets, Stack};
+use super::{Secrets, Stack};
 
 /// Each service's URL, on the server of the URL `postgres`.
 pub fn urls(postgres: &str, secrets: &Secrets) -> Result<BTreeMap<String, String>> {
@@ -20,7 +20,7 @@ pub fn urls(postgres: &str, secrets: &Secrets) -> Result<BTreeMap<String, String
     }
 
     let mut urls = BTreeMap::new();
-    for service in SERVICES.iter().filter(|service| service.has_database) {
+    for service in system::services().iter().filter(|service| service.database) {
         let name = sql_name(service.name);
         let mut url = server.clone();
         url.set_path(&name);

@@ -1,36 +1,35 @@
-//! Writes the gateway's settings from the template `gateway.toml`.
+//! The gateway's settings for one stack: `deploy/gateway.toml`, with that stack's addresses.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use toml::{Value, toml};
 
 use super::{Stack, write_private};
 
-/// Each limit's name in the template, its requests a second, and its burst.
-const LIMITS: [(&str, u32, u32); 3] = [("per_ip", 100, 200), ("per_user", 50, 100), ("sign_in", 10, 30)];
-
 /// Writes the settings and the token into `dir`, and returns the settings' path.
 pub fn configure(dir: &Path, stack: &Stack, [listen, internal_listen]: [&str; 2]) -> Result<PathBuf> {
-    let mut settings = include_str!("gateway.toml")
-        .replace("{listen}", listen)
-        .replace("{internal_listen}", internal_listen)
-        .replace("{gateway}", &stack.gateway);
-    let mut fill = |name: &str, value: String| {
-        settings = settings.replace(&format!("= ${name}\n"), &format!("= {value}\n"));
-    };
-    for (name, per_second, burst) in LIMITS {
-        let (per_second, burst) =
-            stack.rate_limit.map_or((per_second, burst), |limit| (limit.get(), limit.get()));
-        fill(name, format!("{{ per_second = {per_second}, burst = {burst} }}"));
+    let mut settings: Value = toml::from_str(include_str!("../../../deploy/gateway.toml"))?;
+    settings["listen"] = listen.into();
+    settings["internal_listen"] = internal_listen.into();
+    settings["auth"]["jwks_url"] = format!("{}/.well-known/jwks.json", stack.gateway).into();
+    for (service, urls) in settings["upstreams"].as_table_mut().into_iter().flatten() {
+        let unknown =
+            || format!("deploy/gateway.toml has an upstream `{service}`, but deploy/system.toml has not");
+        *urls = stack.public.get(service).with_context(unknown)?.clone().into();
     }
-    for (service, urls) in &stack.public {
-        fill(service, format!("{urls:?}"));
+    if let Some(rate) = stack.rate_limit.map(|rate| rate.get()) {
+        let limit = Value::from(toml! { per_second = rate burst = rate });
+        settings["limits"]["per_ip"] = limit.clone();
+        settings["limits"]["per_user"] = limit.clone();
+        let routes = settings["route"].as_array_mut().into_iter().flatten();
+        routes.filter_map(|route| route.get_mut("limit")).for_each(|own| *own = limit.clone());
     }
 
     let path = dir.join("gateway.toml");
     fs::create_dir_all(dir)?;
     write_private(&dir.join("token"), &stack.gateway_token)?;
-    write_private(&path, &settings)?;
+    write_private(&path, &toml::to_string(&settings)?)?;
     Ok(path)
 }

@@ -6,7 +6,6 @@ mod gateway;
 mod local;
 mod sample;
 mod secrets;
-mod services;
 mod status;
 
 use std::collections::BTreeMap;
@@ -22,7 +21,6 @@ use serde::{Deserialize, Serialize};
 
 pub use local::{Control, Logs, Up, down, quoted};
 use secrets::Secrets;
-pub use services::{SERVICES, Service};
 
 const FILE: &str = "stack.json";
 

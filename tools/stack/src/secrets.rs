@@ -5,7 +5,6 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use runtime::settings;
 
 pub struct Secrets(PathBuf);
 

@@ -4,7 +4,8 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use contracts::operations::Faults;
 use futures::future::join_all;
-use runtime::{CallError, Error, Json, Path, Result};
+use rpc::CallError;
+use runtime::{Error, Json, Path, Result};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 

@@ -3,7 +3,8 @@
 use axum::extract::State;
 use contracts::operations::{ConsumerLag, ServiceStatus, Status, SystemStatus};
 use futures::future::join_all;
-use runtime::{Client, Json};
+use rpc::Client;
+use runtime::Json;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
@@ -21,6 +22,7 @@ const UNFINISHED: [&str; 8] = [
     "top_ups_pending",
     "subscriptions_unfinished",
 ];
+const ABOUT_THE_GATEWAY: &str = "Tokens, rate limits, routes";
 
 pub fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new().routes(routes!(system_status))
@@ -54,7 +56,12 @@ async fn look(app: &App) -> (Vec<ServiceStatus>, Vec<ConsumerLag>) {
 
 async fn ask(service: &Client) -> ServiceStatus {
     let replicas = service.each_replica().map(async |replica| replica.get("/status").await.ok());
-    ServiceStatus { name: service.service().to_owned(), replicas: join_all(replicas).await }
+    let about = system::find(service.service()).map_or(ABOUT_THE_GATEWAY, |service| service.about);
+    ServiceStatus {
+        name: service.service().to_owned(),
+        about: about.to_owned(),
+        replicas: join_all(replicas).await,
+    }
 }
 
 fn is_idle(services: &[ServiceStatus], consumers: &[ConsumerLag]) -> bool {

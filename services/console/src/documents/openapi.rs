@@ -28,8 +28,7 @@ pub async fn document(State(app): State<App>) -> Result<Json<Value>> {
         let own_schemas = entries(part["components"]["schemas"].take());
         schemas.extend(own_schemas.map(|(name, schema)| (format!("{service}.{name}"), schema)));
 
-        let prefix =
-            if matches!(service, "monolith" | "admin") { String::new() } else { format!("/{service}-svc") };
+        let prefix = system::find(service).map_or("", |service| service.prefix);
         for (path, operations) in entries(part["paths"].take()) {
             let operations =
                 entries(operations).map(|(method, operation)| (method, complete(service, operation)));

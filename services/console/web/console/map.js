@@ -9,17 +9,6 @@ import { live } from "../shared/live.js";
 import { switches } from "./switches.js";
 
 const REFRESH_SECONDS = 1.5;
-/** @type {Record<string, string>} */
-const ROLES = {
-  gateway: "checks tokens and rate limits",
-  strangler: "routes each slice",
-  monolith: "accounts, catalogue, library",
-  podcasts: "shows, subscriptions",
-  musician: "artists, releases, orders",
-  notifications: "follows, news, mail",
-  payments: "wallets, charges, royalties",
-  "card-sandbox": "the card provider",
-};
 /** The figures to show, if a service has them. Zero is the healthy value of each. */
 const FIGURES = {
   outbox_depth: "outbox",
@@ -39,7 +28,7 @@ const BREAKER_TONES = { open: "bad", "half-open": "warn", closed: "good" };
  * @property {Record<string, string>} breakers
  * @property {Record<string, unknown>} faults
  */
-/** @typedef {{name: string, replicas: (Replica | null)[]}} Service */
+/** @typedef {{name: string, about: string, replicas: (Replica | null)[]}} Service */
 /** @typedef {{service: string, name: string, lag: number | null}} Consumer */
 /**
  * @typedef {object} Status
@@ -67,7 +56,7 @@ function draw(status) {
     "kafka",
     isKafkaUp ? "good" : "bad",
     isKafkaUp ? "up" : "no answer",
-    "carries every event",
+    "Carries every event",
     ticker,
   );
   const summary = [
@@ -95,7 +84,7 @@ function draw(status) {
 }
 
 /** @param {Service} service @param {Status} status */
-function serviceNode({ name, replicas }, { consumers, demo }) {
+function serviceNode({ name, about, replicas }, { consumers, demo }) {
   const up = replicas.flatMap((replica) => replica ?? []);
   const own = consumers.filter(({ service }) => service === name);
   const [tone, health] = !up.length
@@ -117,7 +106,7 @@ function serviceNode({ name, replicas }, { consumers, demo }) {
     name,
     tone,
     health,
-    ROLES[name],
+    about,
     facts,
     demo && own.length > 0 && up[0] && switches(name, up[0], refresh),
   );

@@ -1,8 +1,9 @@
 //! Signs access tokens, and publishes the keys with which the gateway checks them.
 
+use std::str::FromStr;
 use std::sync::Arc;
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use aws_lc_rs::digest::{SHA256, digest};
 use aws_lc_rs::signature::{Ed25519KeyPair, KeyPair};
 use axum::extract::State;
@@ -10,7 +11,7 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD as BASE64;
 use chrono::Utc;
 use jsonwebtoken::{Algorithm, EncodingKey, Header};
-use runtime::{Json, settings};
+use runtime::Json;
 use serde_json::{Value, json};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
@@ -18,7 +19,7 @@ use uuid::Uuid;
 
 use crate::App;
 
-/// The gateway checks a token without asking us, so signing out takes up to this long to bite.
+/// The gateway checks a token without asking us, so signing out takes effect only after up to this long.
 pub const ACCESS_SECONDS: i64 = 15 * 60;
 const ISSUER_AND_AUDIENCE: &str = "pymusic";
 const MIN_SECRET_LENGTH: usize = 32;
@@ -37,13 +38,16 @@ struct Key {
     public: String,
 }
 
-impl Keys {
-    pub fn from_env() -> anyhow::Result<Self> {
-        let secrets: String = settings::required("PYMUSIC_SIGNING_KEY")?;
-        let keys = secrets.split(',').map(|secret| Key::derive(secret.trim())).collect::<anyhow::Result<_>>();
-        Ok(Self(keys.context("PYMUSIC_SIGNING_KEY is not valid")?))
-    }
+/// Secrets with commas between them.
+impl FromStr for Keys {
+    type Err = anyhow::Error;
 
+    fn from_str(secrets: &str) -> anyhow::Result<Self> {
+        secrets.split(',').map(|secret| Key::derive(secret.trim())).collect::<anyhow::Result<_>>().map(Self)
+    }
+}
+
+impl Keys {
     pub fn access_token(&self, user_id: Uuid, role: &str) -> anyhow::Result<String> {
         let key = &self.0[0];
         let header = Header { kid: Some(key.id.clone()), ..Header::new(Algorithm::EdDSA) };

@@ -6,7 +6,7 @@ mod sessions;
 mod users;
 
 pub use keys::Keys;
-pub use passwords::Passwords;
+pub use passwords::{Passwords, checked_password};
 pub use sessions::{SWEEP_PERIOD, forget_expired_sessions};
 pub use users::set_up_admin;
 use utoipa_axum::router::OpenApiRouter;

@@ -8,22 +8,21 @@ use std::time::Duration;
 
 use anyhow::Context;
 use argon2::{Argon2, PasswordHasher, PasswordVerifier};
+use breaker::Bulkhead;
 use runtime::{Error, Result};
-use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
-use tokio::time::timeout;
 use unicode_normalization::UnicodeNormalization;
 
 const LENGTH: RangeInclusive<usize> = 8..=1024;
 /// A flood of sign-ins is turned away after this wait, and leaves every other route its share of the cores.
 const QUEUE_TIMEOUT: Duration = Duration::from_secs(2);
-/// About as many as a core hashes in that time. More would take the places that other routes' requests need.
+/// About as many as a core hashes in that time. More would take the permits that other routes' requests need.
 const MAX_QUEUE: usize = 64;
 
 #[derive(Clone)]
 pub struct Passwords {
-    turns: Arc<Semaphore>,
-    queue: Arc<Semaphore>,
+    hashing: Arc<Bulkhead>,
+    queue: Arc<Bulkhead>,
     /// Checked when an address has no account, so that the reply takes as long as for a wrong password.
     decoy: Arc<str>,
 }
@@ -31,15 +30,15 @@ pub struct Passwords {
 impl Passwords {
     pub fn new() -> anyhow::Result<Self> {
         let cores = available_parallelism().map_or(1, NonZero::get);
-        let [turns, queue] = [cores.div_ceil(2), MAX_QUEUE].map(|places| Arc::new(Semaphore::new(places)));
-        Ok(Self { turns, queue, decoy: hash_now("decoy")?.into() })
+        Ok(Self {
+            hashing: Bulkhead::new("sign-ins", cores.div_ceil(2), QUEUE_TIMEOUT).into(),
+            queue: Bulkhead::new("sign-ins", MAX_QUEUE, Duration::ZERO).into(),
+            decoy: hash_now("decoy")?.into(),
+        })
     }
 
     pub async fn hash(&self, password: String) -> Result<String> {
-        if !LENGTH.contains(&password.chars().count()) {
-            let (least, most) = LENGTH.into_inner();
-            return Err(Error::Invalid(format!("`password` must have {least} to {most} characters.")));
-        }
+        let password = checked_password(&password)?;
         Ok(self.in_turn(move || hash_now(&password)).await??)
     }
 
@@ -54,13 +53,21 @@ impl Passwords {
     }
 
     async fn in_turn<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
-        let busy = || Error::Unavailable("Too many people are signing in. Try again soon.".into());
-        let _place = self.queue.try_acquire().map_err(|_| busy())?;
-        let turn = timeout(QUEUE_TIMEOUT, self.turns.clone().acquire_owned()).await.map_err(|_| busy())?;
-        // The turn goes with the work, which runs on even if the client hangs up.
-        let (outcome, _turn) = spawn_blocking(move || (work(), turn)).await.context("hashing panicked")?;
+        let _queued = self.queue.enter().await?;
+        let permit = self.hashing.enter().await?;
+        // The permit goes with the work, which runs on even if the client hangs up.
+        let (outcome, _permit) =
+            spawn_blocking(move || (work(), permit)).await.context("hashing panicked")?;
         Ok(outcome)
     }
+}
+
+pub fn checked_password(password: &str) -> Result<String> {
+    if !LENGTH.contains(&password.chars().count()) {
+        let (least, most) = LENGTH.into_inner();
+        return Err(Error::Invalid(format!("`password` must have {least} to {most} characters.")));
+    }
+    Ok(password.to_owned())
 }
 
 fn hash_now(password: &str) -> anyhow::Result<String> {

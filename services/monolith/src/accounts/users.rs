@@ -1,9 +1,9 @@
 //! Signing up. One transaction spans two modules and the outbox, which only a monolith can do.
 
-use anyhow::Context;
 use axum::extract::State;
+use contracts::Title;
 use contracts::events::UserRegistered;
-use runtime::{Created, Error, Json, Result, Title, User, settings};
+use runtime::{Created, Error, Json, Result, User};
 use serde::{Deserialize, Serialize};
 use sqlx::FromRow;
 use utoipa::ToSchema;
@@ -95,15 +95,14 @@ async fn me(State(app): State<App>, user: User) -> Result<Json<Account>> {
 }
 
 /// Creates the admin's account, or gives it the password that is set now. A new password ends its sessions.
-pub async fn set_up_admin(app: &App) -> anyhow::Result<()> {
-    let password: String = settings::required("PYMUSIC_ADMIN_PASSWORD")?;
+pub async fn set_up_admin(app: &App, password: String) -> anyhow::Result<()> {
     let stored = sqlx::query_scalar("select password_hash from accounts.users where email = $1");
     let stored: Option<String> = stored.bind(ADMIN_EMAIL).fetch_optional(&app.db).await?;
     if stored.is_some() && app.passwords.matches(password.clone(), stored.clone()).await? {
         return Ok(());
     }
 
-    let hash = app.passwords.hash(password).await.context("PYMUSIC_ADMIN_PASSWORD is not valid")?;
+    let hash = app.passwords.hash(password).await?;
     if stored.is_none() {
         let admin = Account {
             id: Uuid::now_v7(),

@@ -6,7 +6,7 @@ use contracts::commands::ReleaseDetails;
 use contracts::events::{ReleaseChanged, ReleasePublished};
 use events::Envelope;
 use inbox::Tx;
-use runtime::CallError;
+use rpc::CallError;
 use uuid::Uuid;
 
 use super::{artists, search};

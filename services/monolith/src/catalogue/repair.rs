@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::Result;
 use axum::http::StatusCode;
 use chrono::Utc;
-use runtime::CallError;
+use rpc::CallError;
 use sqlx::PgPool;
 use tracing::warn;
 use uuid::Uuid;
@@ -38,7 +38,7 @@ pub async fn refetch_stale_releases(app: App) -> Result<()> {
     Ok(())
 }
 
-pub async fn figures(db: PgPool) -> Result<Vec<(&'static str, f64)>> {
+pub async fn gauges(db: PgPool) -> Result<Vec<(&'static str, f64)>> {
     let stale: i64 =
         sqlx::query_scalar("select count(*) from catalogue.stale_releases").fetch_one(&db).await?;
     Ok(vec![("catalogue_stale_releases", stale as f64)])

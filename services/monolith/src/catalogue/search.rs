@@ -6,7 +6,8 @@
 use std::cmp::Reverse;
 use std::time::Duration;
 
-use runtime::{Bulkhead, Error, List, Page, Result};
+use breaker::Bulkhead;
+use runtime::{Error, List, Page, Result};
 use sqlx::{AssertSqlSafe, PgPool};
 use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
@@ -32,7 +33,7 @@ pub async fn find(db: &PgPool, query: &str, page: Page) -> Result<List<Track>> {
     let telling = words.partition_point(|word| word.len() >= TELLING_BYTES);
     let (looked_up, checked) = words.split_at(telling.max(1).min(words.len()));
 
-    let _place = SEARCHES.enter().await?;
+    let _permit = SEARCHES.enter().await?;
     // The planner takes two common words to meet often, and if they do not, it walks the whole catalogue by date.
     // `offset 0` makes it find the matches first, and sort them afterwards.
     let fence = if looked_up.len() > 1 && !meet_lately(db, looked_up).await? { "offset 0" } else { "" };

@@ -5,13 +5,20 @@ mod musician;
 mod podcasts;
 
 use runtime::Service;
+use settings::{PublicUrl, Urls};
 use utoipa_axum::router::OpenApiRouter;
 
 use crate::App;
 
 /// The old routes. The services' documents describe them, so they add nothing to the monolith's.
-pub async fn routes(service: &mut Service, app: &App) -> anyhow::Result<OpenApiRouter<App>> {
-    let podcasts = podcasts::routes(service, app).await?;
-    let musician = musician::routes(service, app).await?;
+pub async fn routes(
+    service: &mut Service,
+    app: &App,
+    podcasts: &Urls,
+    musician: &Urls,
+    public_url: PublicUrl,
+) -> anyhow::Result<OpenApiRouter<App>> {
+    let podcasts = podcasts::routes(service, app, podcasts, public_url).await?;
+    let musician = musician::routes(service, app, musician).await?;
     Ok(podcasts.merge(musician).into())
 }

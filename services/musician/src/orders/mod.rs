@@ -102,8 +102,8 @@ async fn place_order(
     }
 
     app.purchases.start(&mut tx, order.id, &purchase).await?;
-    let reply =
-        Reply::json(StatusCode::ACCEPTED, &order)?.location(format!("/musician-svc/orders/{}", order.id));
+    let reply = Reply::json(StatusCode::ACCEPTED, &order)?
+        .location(system::service("musician").public_path(&format!("/orders/{}", order.id)));
     let reply = tx.commit(reply).await?;
     app.purchases.wake();
     Ok(reply)

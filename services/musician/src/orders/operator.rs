@@ -16,7 +16,7 @@ pub fn routes() -> Router<App> {
         .route("/sagas/{id}/retry", post(retry))
 }
 
-pub async fn figures(app: App) -> anyhow::Result<Vec<(&'static str, f64)>> {
+pub async fn gauges(app: App) -> anyhow::Result<Vec<(&'static str, f64)>> {
     let counts = saga::counts(&app.db).await?;
     Ok(vec![("sagas_unfinished", counts.unfinished as f64), ("sagas_stuck", counts.stuck as f64)])
 }

@@ -17,12 +17,15 @@ use runtime::{Error, Json, Result};
 use sqlx::PgPool;
 use tokio::time::sleep;
 use tracing::{error, info};
+use worker::Worker;
 
 use super::projection::Generation;
 use crate::App;
 
 /// How often each replica looks for a rebuild to finish, or a retired generation to clear.
-pub const TEND_EVERY: Duration = Duration::from_secs(2);
+const CHECK_EVERY: Duration = Duration::from_secs(2);
+/// Comparing two generations reads an id for each event there has been, and may take up to an hour.
+const CHECK_DEADLINE: Duration = Duration::from_mins(65);
 /// At the swap, the new generation has every event that is older than this.
 const CAUGHT_UP_WITHIN: Duration = Duration::from_secs(1);
 /// By then every replica has stopped the old consumer, which would otherwise write its rows again.
@@ -60,7 +63,12 @@ async fn progress(State(app): State<App>) -> Result<Json<Rebuild>> {
     Ok(Json(Rebuild { live, filling, dead_letters }))
 }
 
-pub async fn tend(app: App) -> anyhow::Result<()> {
+pub fn worker() -> Worker {
+    Worker::new("rebuild-stats", CHECK_DEADLINE).every(CHECK_EVERY)
+}
+
+/// Makes a generation live once it has caught up, and deletes those that were retired a while ago.
+pub async fn swap_or_clear(app: App) -> anyhow::Result<()> {
     let due: Vec<(i32, String, bool)> = sqlx::query_as(
         "select number, consumer, retired_at is not null from stats_generations
          where coalesce(live_at, retired_at) is null or retired_at < now() - $1 order by number",

@@ -11,23 +11,25 @@ mod server;
 mod smtp;
 mod transport;
 
+use std::num::NonZeroU16;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use lettre::message::Mailbox;
-use runtime::{PublicUrl, settings};
+use settings::PublicUrl;
 use sqlx::PgPool;
 use tokio::sync::Semaphore;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use tracing::{debug, warn};
+use url::Url;
+use worker::Found;
 
 use self::queue::Mail;
 use self::transport::{Connection, Transport, Unsent};
-use crate::App;
+use crate::{App, queue_worker};
 
-const DEFAULT_SENDER: &str = "Py.Music <no-reply@pymusic.test>";
 /// Mails sent side by side, each on a connection of its own. Servers refuse many more from one client.
 const AT_ONCE: u32 = 8;
 /// Keeps a long queue from flooding a server that refuses us.
@@ -40,6 +42,20 @@ pub enum Priority {
     Bulk,
 }
 
+#[derive(clap::Args)]
+pub struct MailSettings {
+    #[arg(env = "PYMUSIC_SMTP_URL")]
+    smtp_url: Url,
+    /// The default is what RFC 5321 asks for in section 4.5.3.2.6. A server that is still checking a mail when we
+    /// give up delivers it all the same, and then our retry too.
+    #[arg(env = "PYMUSIC_SMTP_TIMEOUT_SECONDS", default_value = "600")]
+    confirm_seconds: NonZeroU16,
+    #[arg(env = "PYMUSIC_MAIL_FROM", default_value = "Py.Music <no-reply@pymusic.test>")]
+    sender: Mailbox,
+    #[arg(env = "PYMUSIC_PUBLIC_URL")]
+    public_url: PublicUrl,
+}
+
 pub struct Mailer {
     transport: Transport,
     sender: Mailbox,
@@ -47,12 +63,11 @@ pub struct Mailer {
 }
 
 impl Mailer {
-    pub fn from_env() -> Result<Self> {
-        Ok(Self {
-            transport: Transport::from_env()?,
-            sender: settings::optional("PYMUSIC_MAIL_FROM")?.unwrap_or(DEFAULT_SENDER.parse()?),
-            public_url: PublicUrl::from_env()?,
-        })
+    pub fn new(settings: MailSettings) -> Result<Self> {
+        let confirm_timeout = Duration::from_secs(settings.confirm_seconds.get().into());
+        let transport =
+            Transport::new(&settings.smtp_url, confirm_timeout).context("PYMUSIC_SMTP_URL is not valid")?;
+        Ok(Self { transport, sender: settings.sender, public_url: settings.public_url })
     }
 }
 
@@ -60,8 +75,8 @@ impl Mailer {
 pub async fn run(app: App, mailer: Mailer, stop: CancellationToken) {
     let (mailer, permits) = (Arc::new(mailer), Arc::new(Semaphore::new(AT_ONCE as usize)));
     let start_task = || async {
-        let Ok(permit) = permits.clone().try_acquire_owned() else { return Ok(false) };
-        let Some(first) = queue::lease_next(&app.db).await? else { return Ok(false) };
+        let Ok(permit) = permits.clone().try_acquire_owned() else { return Ok(Found::Nothing) };
+        let Some(first) = queue::lease_next(&app.db).await? else { return Ok(Found::Nothing) };
         let (db, mailer, stop) = (app.db.clone(), mailer.clone(), stop.clone());
         tokio::spawn(async move {
             if let Err(error) = send_until_idle(&db, &mailer, first, &stop).await {
@@ -70,10 +85,10 @@ pub async fn run(app: App, mailer: Mailer, stop: CancellationToken) {
             }
             drop(permit);
         });
-        Ok(true)
+        anyhow::Ok(Found::More)
     };
-    app.mail_worker.run(stop.clone(), start_task).await;
-    // Lets the mails in hand end, or they would be sent again after the restart.
+    queue_worker("send-mail", &app.new_mail).run(stop.clone(), start_task).await;
+    // Lets the mails that are being sent end, or they would be sent again after the restart.
     let _all = permits.acquire_many(AT_ONCE).await;
 }
 

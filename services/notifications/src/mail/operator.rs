@@ -43,7 +43,7 @@ async fn retry(State(app): State<App>, Json(chosen): Json<MailIds>) -> Result<Js
          where id = any($1) and send_at is null returning id",
     );
     let ids = retry.bind(chosen.ids).fetch_all(&app.db).await?;
-    app.mail_worker.nudge();
+    app.new_mail.wake();
     Ok(Json(MailIds { ids }))
 }
 
@@ -56,7 +56,7 @@ async fn discard(State(app): State<App>, Json(chosen): Json<MailIds>) -> Result<
 }
 
 /// Mail that lacks its address is counted apart, since nothing in this service can move it.
-pub async fn figures(db: PgPool) -> anyhow::Result<Vec<(&'static str, f64)>> {
+pub async fn gauges(db: PgPool) -> anyhow::Result<Vec<(&'static str, f64)>> {
     let (all, pending, blocked, without_address): (i64, i64, i64, i64) = sqlx::query_as(
         "select count(*), count(send_at), count(*) filter (where blocked),
                 count(*) filter (where last_error = $1 and not exists (

@@ -1,6 +1,5 @@
 //! The mail server that `PYMUSIC_SMTP_URL` names, and how to connect and sign in to it.
 
-use std::num::NonZeroU16;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
@@ -10,10 +9,6 @@ use lettre::transport::smtp::extension::ClientId;
 use lettre::transport::smtp::{self, SMTP_PORT, SUBMISSION_PORT, SUBMISSIONS_PORT};
 use percent_encoding::percent_decode_str;
 use url::Url;
-
-/// What RFC 5321 asks for in section 4.5.3.2.6. A server that is still checking a mail when we give up
-/// delivers it all the same, and then our retry too.
-const CONFIRM_SECONDS: u16 = 600;
 
 pub struct Server {
     host: String,
@@ -27,7 +22,7 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn new(url: &Url, confirm_seconds: Option<NonZeroU16>) -> anyhow::Result<Self> {
+    pub fn new(url: &Url, confirm_timeout: Duration) -> anyhow::Result<Self> {
         ensure!(url.fragment().is_none(), "a `#` in a password is written `%23`");
         let host = url.host_str().context("it names no host")?.trim_matches(['[', ']']).to_owned();
         let parameters = || TlsParameters::new(host.clone());
@@ -49,7 +44,6 @@ impl Server {
             Some(password) => Some(Credentials::new(decode(url.username())?, decode(password)?)),
             None => None,
         };
-        let confirm_timeout = Duration::from_secs(confirm_seconds.map_or(CONFIRM_SECONDS, u16::from).into());
         Ok(Self { host, port: url.port().unwrap_or(usual_port), tls, our_name, credentials, confirm_timeout })
     }
 

@@ -1,10 +1,10 @@
 //! Where mail goes: to an SMTP server, or into a folder as `.eml` files.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, bail};
 use lettre::Message;
-use runtime::settings;
 use tokio::fs::{self, File};
 use tokio::io::AsyncWriteExt;
 use url::Url;
@@ -28,7 +28,7 @@ pub enum Connection<'a> {
 pub enum Unsent {
     /// The server is down or refuses us, so no mail would get through.
     Outage(String),
-    /// The server refuses this recipient or this mail, and asks for another try.
+    /// The server refuses this recipient or this mail, and asks us to try again.
     ForNow(String),
     /// The server refuses this recipient or this mail, and always will.
     ForGood(String),
@@ -37,11 +37,9 @@ pub enum Unsent {
 }
 
 impl Transport {
-    pub fn from_env() -> anyhow::Result<Self> {
-        let url: Url = settings::required("PYMUSIC_SMTP_URL")?;
-        let confirm_seconds = settings::optional("PYMUSIC_SMTP_TIMEOUT_SECONDS")?;
-        let open = || match url.scheme() {
-            "smtp" | "smtps" => Ok(Self::Smtp(Server::new(&url, confirm_seconds)?.into())),
+    pub fn new(url: &Url, confirm_timeout: Duration) -> anyhow::Result<Self> {
+        match url.scheme() {
+            "smtp" | "smtps" => Ok(Self::Smtp(Server::new(url, confirm_timeout)?.into())),
             "file" => {
                 let folder =
                     url.to_file_path().ok().context("a folder is written file:///an/absolute/path")?;
@@ -49,8 +47,7 @@ impl Transport {
                 Ok(Self::Folder(folder))
             }
             _ => bail!("it must start with smtp://, smtps:// or file://"),
-        };
-        open().context("PYMUSIC_SMTP_URL is not valid")
+        }
     }
 
     pub fn connection(&self) -> Connection<'_> {

@@ -1,6 +1,7 @@
 //! Payments' database, and each thing that can be done to it, in a transaction of its own.
 
 use chrono::{DateTime, Utc};
+use contracts::Amount;
 use contracts::commands::{Charge, ChargeOutcome};
 use contracts::events::{Purpose, TrackPlayed};
 use events::Envelope;
@@ -8,7 +9,7 @@ use idempotency::{Claimed, Key};
 use payments::provider::Answer;
 use payments::top_ups::{self, NewTopUp, TopUp};
 use payments::{charges, royalties, settlement, wallet};
-use runtime::{Amount, Tx};
+use runtime::Tx;
 use testkit::Database;
 use uuid::Uuid;
 

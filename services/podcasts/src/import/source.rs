@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use chrono::{DateTime, Utc};
-use runtime::{Description, Title};
+use contracts::{Description, Title};
 use serde::Serialize;
 use url::Url;
 use utoipa::ToSchema;

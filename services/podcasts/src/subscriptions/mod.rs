@@ -6,8 +6,9 @@ mod sweep;
 use axum::extract::State;
 use axum::http::StatusCode;
 use chrono::{DateTime, Utc};
+use contracts::Price;
 use idempotency::{Claimed, Reply};
-use runtime::{Error, IdempotencyKey, Json, List, Page, Path, Price, Result, User};
+use runtime::{Error, IdempotencyKey, Json, List, Page, Path, Result, User};
 use serde::{Deserialize, Serialize};
 use sqlx::{FromRow, PgExecutor};
 use utoipa::ToSchema;
@@ -83,7 +84,7 @@ async fn subscribe(
         Reply::capture(Error::Conflict(detail)).await?
     } else if let Some(subscription) = saga::request(&mut tx, &app, user.id, show).await? {
         Reply::json(StatusCode::ACCEPTED, &subscription)?
-            .location(format!("/podcasts-svc/subscriptions/{}", subscription.id))
+            .location(system::service("podcasts").public_path(&format!("/subscriptions/{}", subscription.id)))
     } else {
         let detail = "You already have a pending or active subscription to this show.";
         Reply::capture(Error::Conflict(detail.into())).await?

@@ -41,8 +41,8 @@ pub async fn start(service: &mut Service, app: &App) -> Result<()> {
         .on(close_when_declined)
         .on(close_when_refunded);
     service.consume(&app.db, inbox).await?;
-    service.every(sweep::PAUSE, app.clone(), sweep::run);
-    service.figures(app.clone(), sweep::figures);
+    service.every("sweep-subscriptions", sweep::PAUSE, app.clone(), sweep::run);
+    service.gauges(app.clone(), sweep::gauges);
     Ok(())
 }
 

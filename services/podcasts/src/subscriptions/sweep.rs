@@ -95,7 +95,7 @@ async fn end_all<E: Event>(
 }
 
 /// Counts the subscriptions that wait for payments or for the sweep.
-pub async fn figures(app: App) -> Result<Vec<(&'static str, f64)>> {
+pub async fn gauges(app: App) -> Result<Vec<(&'static str, f64)>> {
     let count: i64 = sqlx::query_scalar(
         "select (select count(*) from subscriptions where status = 'pending')
               + (select count(*) from subscriptions join shows on shows.id = show_id

@@ -11,6 +11,13 @@ const WITHOUT_DECIMALS: [&str; 15] =
     ["BIF", "CLP", "DJF", "GNF", "JPY", "KMF", "KRW", "MGA", "PYG", "RWF", "VND", "VUV", "XAF", "XOF", "XPF"];
 const WITH_THREE_DECIMALS: [&str; 5] = ["BHD", "JOD", "KWD", "OMR", "TND"];
 
+/// The one currency of all amounts.
+#[derive(clap::Args)]
+pub struct CurrencySettings {
+    #[arg(env = "PYMUSIC_CURRENCY", default_value = "RUB")]
+    pub currency: Currency,
+}
+
 /// An ISO 4217 code, in capitals.
 #[derive(Clone, Debug)]
 pub struct Currency(Arc<str>);
@@ -36,13 +43,6 @@ impl Currency {
             0 => format!("{minor_units} {code}"),
             decimals => format!("{}.{:0decimals$} {code}", minor_units / whole, minor_units % whole),
         }
-    }
-}
-
-/// What amounts are in, unless `PYMUSIC_CURRENCY` says otherwise.
-impl Default for Currency {
-    fn default() -> Self {
-        Self("RUB".into())
     }
 }
 

@@ -3,11 +3,13 @@
 pub mod commands;
 mod currency;
 pub mod events;
-pub mod migration;
+mod input;
 pub mod operations;
+pub mod strangler;
 pub mod topics;
 
-pub use currency::Currency;
+pub use currency::{Currency, CurrencySettings};
+pub use input::{Amount, Description, Price, Title};
 
 /// The largest feed that podcasts imports: room for thousands of episodes with long notes.
 pub const MAX_FEED_MEGABYTES: u64 = 50;

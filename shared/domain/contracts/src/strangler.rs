@@ -25,7 +25,7 @@ pub enum Phase {
 
 impl Phase {
     /// Whether the monolith takes the writes.
-    pub fn is_monoliths(self) -> bool {
+    pub fn monolith_owns(self) -> bool {
         self < Self::Service
     }
 }

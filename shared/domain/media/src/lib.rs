@@ -12,11 +12,12 @@ mod sweep;
 mod upload;
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use runtime::{Result, Service, settings};
+use breaker::Bulkhead;
+use runtime::{Result, Service};
 use serde::Serialize;
 use sqlx::{FromRow, PgPool};
-use tokio::sync::Semaphore;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
@@ -24,7 +25,7 @@ pub use format::{Kind, extension};
 pub use limited::Limited;
 pub use melody::melody;
 pub use playback::serve_bytes;
-pub use store::Store;
+pub use store::{Store, StoreSettings};
 pub use upload::{FileBytes, Upload};
 
 /// Each upload holds up to two parts in memory, so this bounds what they take together.
@@ -35,7 +36,7 @@ const MAX_UPLOADS: usize = 32;
 pub struct Media {
     db: PgPool,
     store: Store,
-    uploads: Arc<Semaphore>,
+    uploads: Arc<Bulkhead>,
 }
 
 /// A stored file, as read from its bytes.
@@ -52,17 +53,21 @@ pub struct File {
 }
 
 impl Media {
-    /// Opens the store that `PYMUSIC_AUDIO_URL` names, and has the service sweep it.
-    pub async fn start(service: &mut Service, db: &PgPool) -> anyhow::Result<Self> {
-        let media = Self::new(db, Store::open(&settings::required("PYMUSIC_AUDIO_URL")?)?).await?;
-        service.every(sweep::EVERY, media.clone(), async |media| media.sweep().await);
+    /// Like [`Media::new`], and has the service remove the files that nothing owns.
+    pub async fn start(service: &mut Service, db: &PgPool, store: Store) -> anyhow::Result<Self> {
+        let media = Self::new(db, store).await?;
+        service.every("sweep-files", sweep::EVERY, media.clone(), async |media| media.sweep().await);
         Ok(media)
     }
 
     /// Creates or updates the table `media_files`.
     pub async fn new(db: &PgPool, store: Store) -> anyhow::Result<Self> {
         pg::migrator::run(db, pg::migrator::recorded_in("_media_migrations", sqlx::migrate!())).await?;
-        Ok(Self { db: db.clone(), store, uploads: Semaphore::new(MAX_UPLOADS).into() })
+        Ok(Self {
+            db: db.clone(),
+            store,
+            uploads: Bulkhead::new("uploads", MAX_UPLOADS, Duration::ZERO).into(),
+        })
     }
 
     /// The file that this episode, show or track has.

@@ -8,12 +8,13 @@ use std::{fs, io, iter};
 
 use anyhow::{Context, bail};
 use axum::http::StatusCode;
+use clap::Args;
 use object_store::aws::AmazonS3Builder;
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::prefix::PrefixStore;
 use object_store::{ClientOptions, ObjectStore, ObjectStoreExt, RetryConfig};
-use runtime::{Error, settings};
+use runtime::Error;
 use tracing::warn;
 use url::Url;
 use uuid::Uuid;
@@ -22,6 +23,20 @@ use uuid::Uuid;
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
 /// A client is waiting, and can retry for itself.
 const RETRY_FOR: Duration = Duration::from_secs(3);
+
+#[derive(Args)]
+pub struct StoreSettings {
+    #[arg(env = "PYMUSIC_AUDIO_URL")]
+    audio_url: Url,
+    #[arg(env = "PYMUSIC_S3_ENDPOINT")]
+    s3_endpoint: Option<Url>,
+    #[arg(env = "PYMUSIC_S3_ACCESS_KEY")]
+    s3_access_key: Option<String>,
+    #[arg(env = "PYMUSIC_S3_SECRET_KEY")]
+    s3_secret_key: Option<String>,
+    #[arg(env = "PYMUSIC_S3_REGION", default_value = "us-east-1")]
+    s3_region: String,
+}
 
 #[derive(Clone)]
 pub struct Store {
@@ -32,10 +47,11 @@ pub struct Store {
 
 impl Store {
     /// Takes `file:///FOLDER` or `s3://BUCKET[/PREFIX]`.
-    pub fn open(url: &Url) -> anyhow::Result<Self> {
+    pub fn open(settings: StoreSettings) -> anyhow::Result<Self> {
+        let url = settings.audio_url.clone();
         match (url.scheme(), url.host_str(), url.to_file_path()) {
             ("file", None, Ok(folder)) => Self::folder(folder),
-            ("s3", Some(bucket), _) => Self::bucket(bucket, url.path()),
+            ("s3", Some(bucket), _) => Self::bucket(bucket, url.path(), settings),
             _ => bail!("PYMUSIC_AUDIO_URL must be file:///FOLDER or s3://BUCKET"),
         }
     }
@@ -48,15 +64,15 @@ impl Store {
     }
 
     /// The endpoint and the keys are required. Without them the client would ask a cloud's metadata address.
-    fn bucket(name: &str, prefix: &str) -> anyhow::Result<Self> {
-        let endpoint: Url = settings::required("PYMUSIC_S3_ENDPOINT")?;
+    fn bucket(name: &str, prefix: &str, settings: StoreSettings) -> anyhow::Result<Self> {
+        let endpoint = settings.s3_endpoint.context("PYMUSIC_S3_ENDPOINT is not set")?;
         let client = ClientOptions::new().with_timeout_disabled().with_read_timeout(READ_TIMEOUT);
         let bucket = AmazonS3Builder::new()
             .with_bucket_name(name)
             .with_endpoint(endpoint.as_str().trim_end_matches('/'))
-            .with_access_key_id(settings::required::<String>("PYMUSIC_S3_ACCESS_KEY")?)
-            .with_secret_access_key(settings::required::<String>("PYMUSIC_S3_SECRET_KEY")?)
-            .with_region(settings::optional("PYMUSIC_S3_REGION")?.unwrap_or("us-east-1".to_owned()))
+            .with_access_key_id(settings.s3_access_key.context("PYMUSIC_S3_ACCESS_KEY is not set")?)
+            .with_secret_access_key(settings.s3_secret_key.context("PYMUSIC_S3_SECRET_KEY is not set")?)
+            .with_region(settings.s3_region)
             .with_client_options(client.with_allow_http(endpoint.scheme() == "http"))
             .with_retry(RetryConfig { retry_timeout: RETRY_FOR, ..RetryConfig::default() })
             .build()?;

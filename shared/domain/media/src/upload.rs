@@ -29,12 +29,11 @@ impl Media {
     /// Stores the request's body in flat memory, and reads its type and duration.
     pub async fn receive(&self, kind: Kind, request: Request) -> Result<Upload> {
         let body = Limited::new(request, kind.max_megabytes())?;
-        let busy = |_| Error::Unavailable("Too many uploads are running. Try again soon.".into());
-        let place = self.uploads.clone().try_acquire_owned().map_err(busy)?;
+        let permit = self.uploads.enter().await?;
         let media = self.clone();
         // A handler is dropped when its client leaves. This task goes on, and aborts the upload properly.
         let upload = tokio::spawn(async move {
-            let _place = place;
+            let _permit = permit;
             let key = Uuid::now_v7();
             let cleanup = media.record_unowned(key).await?;
             let length = media.write(key, body).await?;

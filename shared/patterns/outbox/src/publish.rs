@@ -20,6 +20,7 @@ pub const MAX_EVENT_BYTES: usize = 999_000;
 pub struct Outbox {
     source: Arc<str>,
     event_types: Arc<Vec<&'static str>>,
+    topics: Arc<Vec<&'static str>>,
     nudge: Arc<Notify>,
     keeps_journal: Arc<AtomicBool>,
 }
@@ -30,6 +31,7 @@ impl Outbox {
         Self {
             source: source.into(),
             event_types: Arc::default(),
+            topics: Arc::default(),
             nudge: Arc::default(),
             keeps_journal: Arc::default(),
         }
@@ -39,12 +41,18 @@ impl Outbox {
     #[must_use]
     pub fn publishes<E: Event>(mut self) -> Self {
         Arc::make_mut(&mut self.event_types).push(E::TYPE);
+        Arc::make_mut(&mut self.topics).push(E::TOPIC);
         self
     }
 
     /// The types that were declared.
     pub fn event_types(&self) -> Vec<&'static str> {
         self.event_types.to_vec()
+    }
+
+    /// The topic of each type that was declared. Create these: the relay does not.
+    pub fn topics(&self) -> Vec<&'static str> {
+        self.topics.to_vec()
     }
 
     /// From now on, this outbox and its clones also list each event in the table `outbox_journal`.

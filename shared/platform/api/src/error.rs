@@ -3,10 +3,10 @@
 use axum::http::StatusCode;
 use axum::http::header::RETRY_AFTER;
 use axum::response::{IntoResponse, Response};
+use breaker::BulkheadFull;
+use rpc::CallError;
 use server::problem;
 use tracing::{error, warn};
-
-use crate::CallError;
 
 /// PostgreSQL's codes for a NUL in `text` and in `jsonb`.
 const NUL_IN_TEXT: [&str; 2] = ["22021", "22P05"];
@@ -81,6 +81,7 @@ impl From<sqlx::Error> for Error {
     }
 }
 
+#[cfg(feature = "outbox")]
 impl From<outbox::Error> for Error {
     fn from(error: outbox::Error) -> Self {
         match error {
@@ -111,6 +112,24 @@ impl From<CallError> for Error {
                 Self::Unavailable(format!("The {service} service is unavailable. Try again soon."))
             }
             CallError::Unreadable { .. } => Self::Internal(error.into()),
+        }
+    }
+}
+
+impl From<BulkheadFull> for Error {
+    fn from(error: BulkheadFull) -> Self {
+        Self::Unavailable(error.to_string())
+    }
+}
+
+#[cfg(feature = "handover")]
+impl From<handover::Error> for Error {
+    fn from(error: handover::Error) -> Self {
+        match error {
+            handover::Error::Database(error) => error.into(),
+            // Only operators' calls need the other side, and an operator should be told why it cannot be done yet.
+            handover::Error::Peer { .. } => Self::Conflict(error.to_string()),
+            _ => Self::Refused(error.status(), error.to_string()),
         }
     }
 }

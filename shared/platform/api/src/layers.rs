@@ -1,21 +1,23 @@
-//! What surrounds every handler: the listener's token, limits, the request's cause, and metrics.
+//! The middleware around every handler: the listener's token, limits, the request's cause, and metrics.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::Router;
 use axum::extract::{DefaultBodyLimit, MatchedPath, Request, State};
-use axum::http::{HeaderMap, HeaderName, Method, StatusCode};
+use axum::http::header::AUTHORIZATION;
+use axum::http::{HeaderMap, Method, StatusCode};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
-use events::Cause;
-use server::headers::{REQUEST_ID, TRACEPARENT};
-use tokio::sync::Semaphore;
+use breaker::Bulkhead;
+use rpc::cause;
+use server::headers::GATEWAY_TOKEN;
+use settings::Token;
 use tower_http::catch_panic::CatchPanicLayer;
 use tower_http::timeout::RequestBodyTimeoutLayer;
 use tracing::debug;
 
-use crate::{Error, Result, Token};
+use crate::{Error, Result};
 
 /// Far above the largest honest JSON body. Uploads stream, and set their own limits.
 pub const MAX_PUBLIC_BODY: usize = 1024 * 1024;
@@ -25,45 +27,61 @@ const MAX_INTERNAL_BODY: usize = 64 * 1024 * 1024;
 const MAX_IN_FLIGHT: usize = 1024;
 /// The longest silence within a request's body.
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
-
-const CAUSATION_ID: HeaderName = HeaderName::from_static("x-causation-id");
+/// The gateway fetches this itself, with no token.
+const SIGNING_KEYS: &str = "/.well-known/jwks.json";
 
 struct Listener {
     token: Token,
     admit: fn(&Token, &mut Request) -> Result<()>,
-    places: Semaphore,
+    in_flight: Bulkhead,
 }
 
 /// Routes that only the gateway may call.
-pub(crate) fn public(routes: Router, token: Token) -> Router {
-    surround(routes, MAX_PUBLIC_BODY, token, |token, request| {
+pub fn public(routes: Router, token: Token) -> Router {
+    add_layers(routes, MAX_PUBLIC_BODY, token, |token, request| {
         // Only another service may say that an event caused its call.
-        request.headers_mut().remove(CAUSATION_ID);
-        token.admit_gateway(request)
+        request.headers_mut().remove(cause::CAUSATION_ID);
+        check_gateway_token(token, request)
     })
 }
 
 /// Routes that only other services may call.
-pub(crate) fn internal(routes: Router, token: Token) -> Router {
-    surround(routes, MAX_INTERNAL_BODY, token, |token, request| {
-        if !token.is_bearer_in(request.headers()) {
+pub fn internal(routes: Router, token: Token) -> Router {
+    add_layers(routes, MAX_INTERNAL_BODY, token, |token, request| {
+        if !has_bearer_token(token, request.headers()) {
             return Err(Error::Unauthorized("This listener needs the internal token.".into()));
         }
         Ok(())
     })
 }
 
-fn surround(
+/// Refuses a request that has not come through the gateway.
+pub fn check_gateway_token<B>(token: &Token, request: &Request<B>) -> Result<()> {
+    let has_token = request.headers().get(GATEWAY_TOKEN).is_some_and(|shown| token.matches(shown.as_bytes()));
+    if !has_token && request.uri().path() != SIGNING_KEYS {
+        return Err(Error::Unauthorized("Call this service through the gateway.".into()));
+    }
+    Ok(())
+}
+
+/// Whether the request has `token` as its `Authorization: Bearer`.
+pub fn has_bearer_token(token: &Token, headers: &HeaderMap) -> bool {
+    let shown = headers.get(AUTHORIZATION).and_then(|value| value.as_bytes().strip_prefix(b"Bearer "));
+    shown.is_some_and(|shown| token.matches(shown))
+}
+
+fn add_layers(
     routes: Router,
     max_body: usize,
     token: Token,
     admit: fn(&Token, &mut Request) -> Result<()>,
 ) -> Router {
-    let listener = Arc::new(Listener { token, admit, places: Semaphore::new(MAX_IN_FLIGHT) });
+    let in_flight = Bulkhead::new("requests", MAX_IN_FLIGHT, Duration::ZERO);
+    let listener = Arc::new(Listener { token, admit, in_flight });
     let wrong_method = |method: Method| async move {
         Error::Refused(StatusCode::METHOD_NOT_ALLOWED, format!("This route does not take {method}."))
     };
-    // One call to `layer` and one function: each further one would clone and box the route for every request.
+    // All layers go in one call to `layer`, since axum clones and boxes the route once for each call, on every request.
     routes.fallback(async || Error::NotFound("route")).method_not_allowed_fallback(wrong_method).layer((
         from_fn_with_state(listener, serve),
         CatchPanicLayer::custom(|_| Error::Internal(anyhow::anyhow!("the handler panicked")).into_response()),
@@ -82,10 +100,10 @@ async fn serve(State(listener): State<Arc<Listener>>, mut request: Request, next
         _ => "other".to_owned(),
     };
     let started = Instant::now();
-    let cause = cause_in(request.headers());
+    let cause = cause::from_headers(request.headers());
     let handle = async {
-        let response = match listener.places.try_acquire() {
-            Ok(_place) => next.run(request).await,
+        let response = match listener.in_flight.enter().await {
+            Ok(_permit) => next.run(request).await,
             Err(_) => Error::Unavailable("The service is overloaded. Try again soon.".into()).into_response(),
         };
         debug!(status = response.status().as_u16(), "answered");
@@ -103,21 +121,4 @@ fn is_standard(method: &Method) -> bool {
         *method,
         Method::GET | Method::HEAD | Method::POST | Method::PUT | Method::PATCH | Method::DELETE
     )
-}
-
-fn cause_in(headers: &HeaderMap) -> Cause {
-    let text = |name| headers.get(name).and_then(|value| value.to_str().ok()).map(str::to_owned);
-    Cause {
-        correlation_id: text(REQUEST_ID),
-        causation_id: text(CAUSATION_ID).or_else(|| text(REQUEST_ID)),
-        traceparent: text(TRACEPARENT),
-    }
-}
-
-/// The headers that carry a cause to another service.
-pub(crate) fn headers_of(cause: Cause) -> HeaderMap {
-    [(REQUEST_ID, cause.correlation_id), (CAUSATION_ID, cause.causation_id), (TRACEPARENT, cause.traceparent)]
-        .into_iter()
-        .filter_map(|(name, value)| Some((name, value?.try_into().ok()?)))
-        .collect()
 }

@@ -2,6 +2,7 @@
 
 use axum::extract::{FromRequestParts, OptionalFromRequestParts};
 use axum::http::request::Parts;
+use server::headers::{USER_ID, USER_ROLE};
 use uuid::Uuid;
 
 use crate::{Error, Result};
@@ -23,8 +24,8 @@ impl User {
     }
 
     fn of(request: &Parts) -> Option<Self> {
-        let id = Uuid::try_parse_ascii(request.headers.get(server::headers::USER_ID)?.as_bytes()).ok()?;
-        let is_admin = request.headers.get(server::headers::USER_ROLE).is_some_and(|role| role == "admin");
+        let id = Uuid::try_parse_ascii(request.headers.get(USER_ID)?.as_bytes()).ok()?;
+        let is_admin = request.headers.get(USER_ROLE).is_some_and(|role| role == "admin");
         Some(Self { id, is_admin })
     }
 }

@@ -2,47 +2,47 @@
 
 use std::time::Duration;
 
+use api::status::Faults;
+use api::{Error, Json, Result};
 use axum::Router;
 use axum::extract::{Request, State};
 use axum::middleware::map_request_with_state;
 use axum::routing::put;
-use contracts::operations::Faults;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
-use crate::{Error, Json, Result};
-
 const DEFAULT_SECONDS: u16 = 60;
 const MAX_SECONDS: u16 = 600;
 
 #[derive(Clone)]
-pub(crate) struct Switches {
+pub struct Switches {
     /// Outside a demo there is no route that sets them, and no layer that looks at them.
-    pub(crate) in_demo: bool,
+    pub in_demo: bool,
+    /// The faults, and when they end by themselves.
     setting: watch::Sender<(Faults, Instant)>,
 }
 
 impl Switches {
-    pub(crate) fn new(in_demo: bool) -> Self {
+    pub fn new(in_demo: bool) -> Self {
         Self { in_demo, setting: watch::Sender::new((Faults::default(), Instant::now())) }
     }
 
-    pub(crate) fn current(&self) -> Faults {
+    pub fn current(&self) -> Faults {
         let (faults, end) = &*self.setting.borrow();
         if Instant::now() < *end { faults.clone() } else { Faults::default() }
     }
 
     /// Fails for an event that the switches have poisoned.
-    pub(crate) fn check_event(&self, json: &[u8]) -> anyhow::Result<()> {
+    pub fn check_event(&self, json: &[u8]) -> anyhow::Result<()> {
         let is_poisoned =
             self.current().poison.is_some_and(|text| String::from_utf8_lossy(json).contains(&text));
         anyhow::ensure!(!is_poisoned, "this handler is failing on purpose, for a demo");
         Ok(())
     }
 
-    pub(crate) fn routes(&self) -> Router {
+    pub fn routes(&self) -> Router {
         if self.in_demo {
             Router::new().route("/faults", put(set)).with_state(self.clone())
         } else {
@@ -50,13 +50,13 @@ impl Switches {
         }
     }
 
-    /// Makes `routes` obey the switches.
-    pub(crate) fn disturb(&self, routes: Router) -> Router {
+    /// Makes `routes` slow or failing whenever the switches say so.
+    pub fn inject_faults(&self, routes: Router) -> Router {
         if self.in_demo { routes.layer(map_request_with_state(self.clone(), misbehave)) } else { routes }
     }
 
     /// Runs `work` until `stop`. While `paused` holds, the work is stopped as it would be at shutdown.
-    pub(crate) async fn pausable<W: Future<Output = ()>>(
+    pub async fn pausable<W: Future<Output = ()>>(
         &self,
         paused: fn(Faults) -> bool,
         stop: CancellationToken,

@@ -1,6 +1,5 @@
 //! How long topics keep their events, and when the inboxes may therefore forget their ids.
 
-use std::num::NonZeroU16;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -10,17 +9,8 @@ use rdkafka::admin::{AdminClient, AdminOptions, ResourceSpecifier};
 use rdkafka::client::DefaultClientContext;
 use tracing::{info, warn};
 
-use crate::settings;
-
-const DAY: Duration = Duration::from_secs(24 * 60 * 60);
-/// Ids outlive their events, so that an event which is still on a topic is never handled twice.
-pub(crate) const IDS_OUTLIVE_EVENTS: u32 = 2;
-
-/// Without the setting, events and ids are kept for ever.
-pub(crate) fn from_env() -> anyhow::Result<Option<Duration>> {
-    // Zero would have Kafka delete events unread, and the inboxes forget each id at once.
-    Ok(settings::optional::<NonZeroU16>("PYMUSIC_RETENTION_DAYS")?.map(|days| DAY * days.get().into()))
-}
+/// An inbox keeps an id this many times as long as Kafka keeps the event, so no event on a topic is handled twice.
+pub const IDS_OUTLIVE_EVENTS: u32 = 2;
 
 /// Kafka deletes a whole segment once its newest event is too old, and by default a segment spans a week.
 /// With a short retention, events would then outlive their ids in the inboxes.
@@ -32,8 +22,8 @@ pub(crate) fn topic_settings(retention: Option<Duration>) -> Vec<(&'static str, 
 
 /// Whether events leave all of `topics` before `age`. It waits for Kafka's answer.
 ///
-/// A topic that is older than the setting has a retention of its own, which only its operator should cut.
-pub(crate) async fn events_leave_before(kafka: &ClientConfig, topics: &[&str], age: Duration) -> bool {
+/// A topic that was created before the retention was set may keep events for longer. Only an operator should cut that.
+pub async fn events_leave_before(kafka: &ClientConfig, topics: &[&str], age: Duration) -> bool {
     for topic in topics {
         let life = (|| longest_life(kafka, topic))
             .retry(ExponentialBuilder::new().without_max_times())
@@ -66,6 +56,8 @@ mod tests {
     use uuid::Uuid;
 
     use super::*;
+
+    const DAY: Duration = Duration::from_hours(24);
 
     #[tokio::test]
     async fn ids_may_be_forgotten_only_if_the_topic_forgets_their_events_first() {

@@ -1,16 +1,15 @@
 //! Calls to another service's internal listener. The timeout and the breaker are inside, so no caller can forget them.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+pub mod cause;
+
 use std::time::Duration;
 
-use breaker::Breaker;
+use breaker::{Breaker, Replicas};
 use events::Cause;
 use reqwest::{ClientBuilder, Method, StatusCode, Url};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-
-use crate::{Token, layers, settings};
+use settings::Token;
 
 /// Under the server's 30 seconds, so that we never write to a connection that it is closing.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(20);
@@ -40,8 +39,7 @@ pub struct Client {
     http: reqwest::Client,
     token: Token,
     timeout: Duration,
-    replicas: Arc<[Replica]>,
-    turn: Arc<AtomicUsize>,
+    replicas: Replicas<Replica>,
 }
 
 #[derive(Clone)]
@@ -51,21 +49,18 @@ struct Replica {
     breaker: Breaker,
 }
 
-type Reply = reqwest::Result<(StatusCode, axum::body::Bytes)>;
+type Reply = reqwest::Result<(StatusCode, bytes::Bytes)>;
 
 impl Client {
-    pub(crate) fn from_env(service: &'static str, token: Token, timeout: Duration) -> anyhow::Result<Self> {
-        Self::new(service, &internal_urls(service)?, token, timeout)
-    }
-
-    fn new(service: &'static str, urls: &[Url], token: Token, timeout: Duration) -> anyhow::Result<Self> {
+    /// `urls` are the internal listeners of the replicas of `service`, and `token` is what they demand.
+    pub fn new(service: &'static str, urls: &[Url], token: Token, timeout: Duration) -> anyhow::Result<Self> {
         let replicas = urls.iter().zip(1..).map(|(url, number)| {
             let name = if urls.len() == 1 { service.to_owned() } else { format!("{service}.{number}") };
             let breaker = Breaker::new(&name, breaker::Settings::default());
             Replica { name, base: url.as_str().trim_end_matches('/').to_owned(), breaker }
         });
         let http = http(urls).build()?;
-        Ok(Self { service, http, token, timeout, replicas: replicas.collect(), turn: Arc::default() })
+        Ok(Self { service, http, token, timeout, replicas: replicas.collect() })
     }
 
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, CallError> {
@@ -95,10 +90,13 @@ impl Client {
 
     /// A client for each replica alone.
     pub fn each_replica(&self) -> impl Iterator<Item = Self> {
-        self.replicas.iter().map(|replica| Self { replicas: [replica.clone()].into(), ..self.clone() })
+        self.replicas
+            .iter()
+            .map(|replica| Self { replicas: Replicas::from_iter([replica.clone()]), ..self.clone() })
     }
 
-    pub(crate) fn breakers(&self) -> Vec<(String, breaker::State)> {
+    /// The name and the state of each replica's breaker.
+    pub fn breakers(&self) -> Vec<(String, breaker::State)> {
         self.replicas.iter().map(|replica| (replica.name.clone(), replica.breaker.state())).collect()
     }
 
@@ -109,12 +107,11 @@ impl Client {
         body: Option<&impl Serialize>,
     ) -> Result<T, CallError> {
         let outage = |cause: String| CallError::Outage { service: self.service, cause };
-        let first = self.turn.fetch_add(1, Ordering::Relaxed) % self.replicas.len();
         let mut last_cause = String::new();
-        for replica in self.replicas.iter().cycle().skip(first).take(self.replicas.len()) {
+        for replica in self.replicas.in_turn() {
             let mut request = self.http.request(method.clone(), format!("{}{path}", replica.base));
             request = request.timeout(self.timeout).bearer_auth(self.token.reveal());
-            request = request.headers(layers::headers_of(Cause::current()));
+            request = request.headers(cause::to_headers(Cause::current()));
             if let Some(body) = body {
                 request = request.json(body);
             }
@@ -122,7 +119,7 @@ impl Client {
                 let response = request.send().await?;
                 Ok((response.status(), response.bytes().await?))
             };
-            // A failure that took no time is worth trying at the next replica.
+            // After a refused connection or an open breaker, the next replica is tried. A timeout has used up the time.
             last_cause = match replica.breaker.call(exchange, is_failure).await {
                 Ok(Ok((status, body))) => return self.read(status, &body),
                 Ok(Err(error)) if error.is_timeout() => {
@@ -148,7 +145,7 @@ impl Client {
         }
         let detail =
             serde_json::from_slice(body).map_or_else(|_| status.to_string(), |Problem { detail }| detail);
-        // A token that is refused is our mistake in the settings. The work must wait for that to be mended.
+        // A 401 means that our token is set wrongly. As in an outage, the work must wait until that is fixed.
         if status.is_server_error() || status == StatusCode::UNAUTHORIZED {
             return Err(CallError::Outage { service, cause: detail });
         }
@@ -156,11 +153,8 @@ impl Client {
     }
 }
 
-pub(crate) fn internal_urls(service: &str) -> anyhow::Result<Vec<Url>> {
-    settings::urls(&format!("PYMUSIC_{}_INTERNAL_URL", service.to_uppercase().replace('-', "_")))
-}
-
-pub(crate) fn http(urls: &[Url]) -> ClientBuilder {
+/// An HTTP client for these addresses inside the system: it uses no proxy, and follows no redirect.
+pub fn http(urls: &[Url]) -> ClientBuilder {
     let http = reqwest::Client::builder().no_proxy().pool_idle_timeout(IDLE_TIMEOUT);
     let http = http.redirect(reqwest::redirect::Policy::none());
     // Otherwise every client loads the system's certificates.

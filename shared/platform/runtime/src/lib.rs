@@ -1,41 +1,20 @@
-//! What every Py.Music service does alike, so that its own `lib.rs` shows only what is particular to it.
+//! A service's life: it starts, runs its listeners and its background work, reports on itself, and stops in good order.
 //!
-//! Start at [`Service`]. Handlers use [`Error`], the extractors and [`Client`].
+//! Start at [`Service`]. What handlers need comes from the `api` crate, and can be imported from here too.
 
-mod bulkhead;
-mod client;
-mod consumers;
+mod background;
 mod database;
-mod dead_letters;
-mod error;
-mod extract;
-mod faults;
-mod idempotency_keys;
-mod input;
-mod kafka;
-mod keys;
-mod layers;
+#[cfg(feature = "kafka")]
 mod messaging;
-mod page;
-mod retention;
 mod service;
-pub mod settings;
-mod slices;
 mod status;
-mod token;
-mod user;
+#[cfg(feature = "kafka")]
+mod usual;
 
-pub use bulkhead::Bulkhead;
-pub use client::{CallError, Client};
-pub use consumers::Consumers;
-pub use database::Tx;
-pub use error::{Error, Result};
-pub use extract::{Created, Json, Path, Query};
-pub use input::{Amount, Description, Price, Title};
-pub use keys::{IdempotencyKey, OptionalKey};
-pub use layers::MAX_PUBLIC_BODY;
-pub use page::{List, Page};
-pub use service::Service;
-pub use settings::PublicUrl;
-pub use token::Token;
-pub use user::User;
+pub use api::{Created, Error, IdempotencyKey, Json, List, OptionalKey, Page, Path, Query, Result, Tx, User};
+pub use database::{ACQUIRE_TIMEOUT, DatabaseSettings, LOCK_TIMEOUT};
+#[cfg(feature = "kafka")]
+pub use messaging::Consumers;
+pub use service::{ProcessSettings, Service};
+#[cfg(feature = "kafka")]
+pub use usual::Settings;

@@ -1,79 +1,106 @@
 //! A service's life: it gathers its routes and its background work, runs them, and stops in good order.
 
 use std::convert::Infallible;
-use std::fmt::Display;
 use std::mem;
+use std::net::SocketAddr;
+use std::num::NonZeroU16;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
+use api::layers;
 use axum::Router;
 use axum::body::HttpBody;
 use axum::http::{Request, Response};
 use axum::routing::get;
+use clap::Args;
+use faults::Switches;
 use futures::future::BoxFuture;
 use hyper::body::Incoming;
-use rdkafka::ClientConfig;
+use rpc::Client;
 use server::Telemetry;
-use sqlx::PgPool;
-use sqlx::migrate::Migrator;
+use settings::{Token, Urls};
 use tokio::task::JoinSet;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tower::BoxError;
 use tracing::{info, warn};
 use utoipa_axum::router::OpenApiRouter;
 
-use crate::faults::Switches;
-use crate::status::{Figures, Report};
-use crate::{Client, Token, database, layers, settings};
+use crate::DatabaseSettings;
+use crate::status::Report;
 
 /// Under the ten seconds that Docker allows. Work that is cut short is safe to repeat.
 const STOP_TIMEOUT: Duration = Duration::from_secs(9);
 
+/// What every service reads.
+#[derive(Args)]
+pub struct ProcessSettings {
+    #[arg(env = "PYMUSIC_LISTEN")]
+    listen: SocketAddr,
+    #[arg(env = "PYMUSIC_INTERNAL_LISTEN")]
+    internal_listen: SocketAddr,
+    #[arg(env = "PYMUSIC_INTERNAL_TOKEN")]
+    internal_token: Token,
+    /// Zero is refused: Kafka would delete events unread, and the inboxes would forget each id at once.
+    #[arg(env = "PYMUSIC_RETENTION_DAYS")]
+    retention_days: Option<NonZeroU16>,
+    #[arg(env = "PYMUSIC_DEMO", default_value = "false")]
+    demo: bool,
+}
+
 /// One process with two listeners: the public one for the gateway, the internal one for other services.
 pub struct Service {
-    name: &'static str,
+    pub(crate) name: &'static str,
+    settings: ProcessSettings,
     telemetry: Telemetry,
     stop: CancellationToken,
-    pub(crate) internal_token: Token,
+    gateway_token: Option<Token>,
     commands: Router,
     operator: Router,
-    tasks: Vec<BoxFuture<'static, ()>>,
-    pub(crate) kafka: Option<ClientConfig>,
-    pub(crate) has_inbox_tables: bool,
+    pub(crate) database: Option<DatabaseSettings>,
+    #[cfg(feature = "kafka")]
+    pub(crate) messaging: Option<crate::messaging::Messaging>,
+    pub(crate) tasks: Vec<BoxFuture<'static, ()>>,
     pub(crate) report: Report,
     pub(crate) switches: Switches,
 }
 
 impl Service {
-    pub fn from_env(name: &'static str) -> anyhow::Result<Self> {
+    /// Starts the logs and listens for SIGTERM. The service has no database and no Kafka yet.
+    pub fn bare(name: &'static str, settings: ProcessSettings) -> anyhow::Result<Self> {
         let telemetry = Telemetry::init(name)?;
         server::raise_open_file_limit();
         Ok(Self {
             name,
             telemetry,
             stop: server::stop_signal()?,
-            internal_token: settings::required("PYMUSIC_INTERNAL_TOKEN")?,
+            gateway_token: None,
             commands: Router::new(),
             operator: Router::new(),
+            database: None,
+            #[cfg(feature = "kafka")]
+            messaging: None,
             tasks: Vec::new(),
-            kafka: None,
-            has_inbox_tables: false,
             report: Report::default(),
-            switches: Switches::new(settings::optional("PYMUSIC_DEMO")?.unwrap_or(false)),
+            switches: Switches::new(settings.demo),
+            settings,
         })
     }
 
-    /// Waits for the service's database, and migrates it.
-    pub async fn database(&self, migrations: Migrator) -> anyhow::Result<PgPool> {
-        let opened = self.stop.run_until_cancelled(database::open(self.name, migrations)).await;
-        opened.context("stopped while waiting for the database")?
+    /// Gives [`Service::run`] the token that the gateway must show.
+    pub fn behind_gateway(self, token: Token) -> Self {
+        Self { gateway_token: Some(token), ..self }
     }
 
-    /// A client for another service's internal listener.
-    pub fn client(&mut self, service: &'static str, timeout: Duration) -> anyhow::Result<Client> {
-        let client = Client::from_env(service, self.internal_token.clone(), timeout)?;
+    /// A client for the internal listeners of `service`. Its breakers show in this service's status.
+    pub fn client(
+        &mut self,
+        service: &'static str,
+        urls: &Urls,
+        timeout: Duration,
+    ) -> anyhow::Result<Client> {
+        let client = Client::new(service, urls, self.internal_token().clone(), timeout)?;
         let watched = client.clone();
         self.breakers(move || watched.breakers());
         Ok(client)
@@ -99,52 +126,22 @@ impl Service {
         self.stop.clone()
     }
 
-    /// Runs `work` beside the listeners. It must return when its token is cancelled, and not before.
-    pub fn task<W>(&mut self, work: impl FnOnce(CancellationToken) -> W)
-    where
-        W: Future<Output = ()> + Send + 'static,
-    {
-        self.tasks.push(Box::pin(work(self.stop.clone())));
+    /// The secret that services show to each other.
+    pub fn internal_token(&self) -> &Token {
+        &self.settings.internal_token
     }
 
-    /// Runs `work` again and again, with a pause between. Every replica does, and a stop cuts it short.
-    pub fn every<A, W, E>(&mut self, pause: Duration, app: A, work: impl Fn(A) -> W + Send + 'static)
-    where
-        A: Clone + Send + 'static,
-        W: Future<Output = Result<(), E>> + Send + 'static,
-        E: Display,
-    {
-        let for_ever = async move {
-            loop {
-                if let Err(error) = work(app.clone()).await {
-                    warn!("background work failed, and will be tried again: {error:#}");
-                }
-                sleep(pause).await;
-            }
-        };
-        self.task(async move |stop| stop.run_until_cancelled(for_ever).await.unwrap_or(()));
-    }
-
-    /// Adds named figures to the service's status and its metrics.
-    pub fn figures<A, W>(&mut self, app: A, measure: impl Fn(A) -> W + Send + Sync + 'static)
-    where
-        A: Clone + Send + Sync + 'static,
-        W: Future<Output = anyhow::Result<Figures>> + Send + 'static,
-    {
-        self.report.figures.push(Box::new(move || Box::pin(measure(app.clone()))));
-    }
-
-    /// Adds breakers to the service's status. Those of [`Service::client`] are there already.
-    pub fn breakers(&mut self, states: impl Fn() -> Vec<(String, breaker::State)> + Send + Sync + 'static) {
-        self.report.breakers.push(Box::new(states));
+    /// How long events, their ids and idempotency keys are kept. `None` is for ever.
+    pub(crate) fn retention(&self) -> Option<Duration> {
+        self.settings.retention_days.map(|days| Duration::from_hours(24) * days.get().into())
     }
 
     /// Serves `public` to the gateway, and runs until SIGTERM or Ctrl-C.
     pub async fn run(mut self, public: OpenApiRouter) -> anyhow::Result<()> {
         let (public, document) = public.split_for_parts();
         self.operator(Router::new().route("/openapi.json", get(axum::Json(Arc::new(document)))));
-        let public =
-            layers::public(self.switches.disturb(public), settings::required("PYMUSIC_GATEWAY_TOKEN")?);
+        let token = self.gateway_token.clone().context("this service was not given the gateway's token")?;
+        let public = layers::public(self.switches.inject_faults(public), token);
         self.run_bare(public.with_state::<()>(())).await
     }
 
@@ -156,15 +153,16 @@ impl Service {
         B: HttpBody<Data: Send, Error: Into<BoxError>> + Send + 'static,
     {
         let report = Arc::new(self.report);
-        let guarded = (self.switches.disturb(self.commands))
+        let guarded = (self.switches.inject_faults(self.commands))
             .merge(self.operator)
             .merge(self.switches.routes())
             .merge(report.clone().routes(self.switches));
         let open = report.open_routes(self.telemetry.metrics());
-        let internal = layers::internal(guarded, self.internal_token).merge(open).with_state::<()>(());
+        let internal =
+            layers::internal(guarded, self.settings.internal_token).merge(open).with_state::<()>(());
 
-        let public_listener = server::listen(settings::required("PYMUSIC_LISTEN")?).await?;
-        let internal_listener = server::listen(settings::required("PYMUSIC_INTERNAL_LISTEN")?).await?;
+        let public_listener = server::listen(self.settings.listen).await?;
+        let internal_listener = server::listen(self.settings.internal_listen).await?;
         info!(public = %public_listener.local_addr()?, internal = %internal_listener.local_addr()?, "{} is ready", self.name);
 
         let mut tasks: JoinSet<()> = self.tasks.into_iter().collect();

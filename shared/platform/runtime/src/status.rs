@@ -3,28 +3,44 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use api::status::{Flows, Status};
 use axum::Router;
 use axum::routing::get;
-use contracts::operations::{Flows, Status};
+use faults::Switches;
 use futures::future::{BoxFuture, join_all};
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use crate::Json;
-use crate::faults::Switches;
+use crate::{Json, Service};
 
 /// A report must still arrive when the database does not answer.
-const FIGURES_TIMEOUT: Duration = Duration::from_secs(1);
+const GAUGES_TIMEOUT: Duration = Duration::from_secs(1);
 
-pub(crate) type Figures = Vec<(&'static str, f64)>;
-type FiguresSource = Box<dyn Fn() -> BoxFuture<'static, anyhow::Result<Figures>> + Send + Sync>;
+type Gauges = Vec<(&'static str, f64)>;
+type GaugesSource = Box<dyn Fn() -> BoxFuture<'static, anyhow::Result<Gauges>> + Send + Sync>;
 type BreakersSource = Box<dyn Fn() -> Vec<(String, breaker::State)> + Send + Sync>;
 
 #[derive(Default)]
 pub(crate) struct Report {
-    pub(crate) figures: Vec<FiguresSource>,
-    pub(crate) breakers: Vec<BreakersSource>,
+    gauges: Vec<GaugesSource>,
+    breakers: Vec<BreakersSource>,
     pub(crate) flows: watch::Sender<Flows>,
+}
+
+impl Service {
+    /// Adds named gauges to the service's status and its metrics. `measure` runs whenever someone asks for those.
+    pub fn gauges<A, W>(&mut self, app: A, measure: impl Fn(A) -> W + Send + Sync + 'static)
+    where
+        A: Clone + Send + Sync + 'static,
+        W: Future<Output = anyhow::Result<Gauges>> + Send + 'static,
+    {
+        self.report.gauges.push(Box::new(move || Box::pin(measure(app.clone()))));
+    }
+
+    /// Adds breakers to the service's status. Those of [`Service::client`] are there already.
+    pub fn breakers(&mut self, states: impl Fn() -> Vec<(String, breaker::State)> + Send + Sync + 'static) {
+        self.report.breakers.push(Box::new(states));
+    }
 }
 
 impl Report {
@@ -50,15 +66,15 @@ impl Report {
         Router::new().route("/status", get(status)).route("/flows", get(flows))
     }
 
-    /// Figures are measured when someone asks, so a service at rest does no work for them.
+    /// Gauges are measured when someone asks, so a service at rest does no work for them.
     async fn measure(&self) -> Status {
         let breakers =
             self.breakers.iter().flat_map(|source| source()).map(|(name, state)| (name, state.to_string()));
         let mut status = Status { breakers: breakers.collect(), ..Status::default() };
-        for measured in join_all(self.figures.iter().map(|source| timeout(FIGURES_TIMEOUT, source()))).await {
+        for measured in join_all(self.gauges.iter().map(|source| timeout(GAUGES_TIMEOUT, source()))).await {
             match measured {
-                Ok(Ok(figures)) => {
-                    status.figures.extend(figures.into_iter().map(|(name, value)| (name.into(), value)))
+                Ok(Ok(gauges)) => {
+                    status.figures.extend(gauges.into_iter().map(|(name, value)| (name.into(), value)))
                 }
                 _ => status.figures_missing = true,
             }

@@ -1,51 +1,35 @@
-//! Joins a service to a live migration, as one side of a slice or as the coordinator.
+//! Joins a service to a live migration with the `handover` crate, as one side of a slice or as the coordinator.
 
-use axum::http::header::AUTHORIZATION;
-use axum::http::{HeaderMap, HeaderValue};
 use handover::{Definition, Peer, Slice};
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
+use runtime::Service;
+use settings::Urls;
 use sqlx::PgPool;
 
-use crate::{Error, Service, client};
-
-impl Service {
-    /// Serves this side of a slice, and keeps its copy up to date whenever `other_side` owns it.
-    pub async fn slice(
-        &mut self,
-        db: &PgPool,
-        definition: &Definition,
-        other_side: &'static str,
-    ) -> anyhow::Result<Slice> {
-        handover::migrate(db).await?;
-        let slice = Slice::open(db, definition, self.peer(other_side)?).await?;
-        self.operator(slice.routes());
-        let follower = slice.clone();
-        self.task(async move |stop| follower.follow(stop).await);
-        let [queued, in_doubt] =
-            ["changes_queued", "in_doubt"].map(|figure| &*format!("{}_{figure}", definition.name).leak());
-        self.figures(slice.clone(), move |slice| async move {
-            Ok(vec![(queued, slice.queued().await? as f64), (in_doubt, slice.in_doubt().await?.len() as f64)])
-        });
-        Ok(slice)
-    }
-
-    /// The way to another service's slices. It has no breaker: it polls slowly, and a decision must get through.
-    pub fn peer(&self, service: &'static str) -> anyhow::Result<Peer> {
-        let mut bearer = HeaderValue::try_from(format!("Bearer {}", self.internal_token.reveal()))?;
-        bearer.set_sensitive(true);
-        let urls = client::internal_urls(service)?;
-        let http =
-            client::http(&urls).default_headers(HeaderMap::from_iter([(AUTHORIZATION, bearer)])).build()?;
-        Ok(Peer::new(service, http, urls))
-    }
+/// Serves this side of a slice, and keeps its copy up to date whenever `other_side` owns it.
+pub async fn serve(
+    service: &mut Service,
+    db: &PgPool,
+    definition: &Definition,
+    other_side: Peer,
+) -> anyhow::Result<Slice> {
+    handover::migrate(db).await?;
+    let slice = Slice::open(db, definition, other_side).await?;
+    service.operator(slice.routes());
+    let follower = slice.clone();
+    service.task(async move |stop| follower.follow(stop).await);
+    let [queued, in_doubt] =
+        ["changes_queued", "in_doubt"].map(|gauge| &*format!("{}_{gauge}", definition.name).leak());
+    service.gauges(slice.clone(), move |slice| async move {
+        Ok(vec![(queued, slice.queued().await? as f64), (in_doubt, slice.in_doubt().await?.len() as f64)])
+    });
+    Ok(slice)
 }
 
-impl From<handover::Error> for Error {
-    fn from(error: handover::Error) -> Self {
-        match error {
-            handover::Error::Database(error) => error.into(),
-            // Only an operator calls what needs another side, and is told why it cannot be done yet.
-            handover::Error::Peer { .. } => Self::Conflict(error.to_string()),
-            _ => Self::Refused(error.status(), error.to_string()),
-        }
-    }
+/// A client for the slices of the service `name`. It has no breaker, since the decision to commit must get through.
+pub fn peer(service: &Service, name: &'static str, urls: &Urls) -> anyhow::Result<Peer> {
+    let mut bearer = HeaderValue::try_from(format!("Bearer {}", service.internal_token().reveal()))?;
+    bearer.set_sensitive(true);
+    let http = rpc::http(urls).default_headers(HeaderMap::from_iter([(AUTHORIZATION, bearer)])).build()?;
+    Ok(Peer::new(name, http, urls.to_vec()))
 }

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use contracts::migration::{Phase, PhaseChange, SliceReport};
+use api::List;
+use contracts::strangler::{Phase, PhaseChange, SliceReport};
 use indicatif::{ProgressBar, ProgressStyle};
-use runtime::List;
 use tokio::time::{Instant, sleep};
 
 use super::status::print_differences;
@@ -19,7 +19,7 @@ const STALLED_AFTER: Duration = Duration::from_secs(60);
 pub async fn migrate(admin: &Client, cli: &str, slice: &str, watch: Duration) -> Result<()> {
     let to = |phase| set(admin, slice, PhaseChange { phase, percent: None });
     let phase = report(admin, slice).await?.phase;
-    if !phase.is_monoliths() {
+    if !phase.monolith_owns() {
         println!("{slice} is in phase {phase} already.");
         return Ok(());
     }
@@ -51,7 +51,7 @@ pub async fn await_backfill(admin: &Client, slice: &str) -> Result<()> {
         let monolith = report.monolith.context("the monolith does not answer")?;
         let service = report.service.with_context(|| format!("the {slice} service does not answer"))?;
         let (owner, follower) =
-            if report.phase.is_monoliths() { (monolith, service) } else { (service, monolith) };
+            if report.phase.monolith_owns() { (monolith, service) } else { (service, monolith) };
         let Some(copied) = follower.backfilling else {
             bar.finish_and_clear();
             println!("The backfill is done: {} records.", follower.records);

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use clap::{Args, Subcommand};
-use contracts::migration::{Phase, PhaseChange, SliceReport};
+use contracts::strangler::{Phase, PhaseChange, SliceReport};
 use handover::Comparison;
 use reqwest::Method;
 

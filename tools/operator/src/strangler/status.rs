@@ -1,8 +1,8 @@
 //! Prints where each slice stands.
 
 use anyhow::Result;
-use contracts::migration::{Phase, SliceReport};
-use runtime::List;
+use api::List;
+use contracts::strangler::{Phase, SliceReport};
 
 use crate::{Client, print_table};
 

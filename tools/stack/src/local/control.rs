@@ -9,8 +9,8 @@ use axum::routing::post;
 use axum::{Json, Router};
 use clap::{Args, Subcommand};
 use futures::future::join_all;
-use runtime::Token;
 use serde::{Deserialize, Serialize};
+use settings::Token;
 
 use super::supervisor::Supervisor;
 use super::unit::Unit;
@@ -103,7 +103,7 @@ impl Control {
 /// The supervisor's side. Any user of the machine can reach the port, so a command needs the internal token.
 pub fn routes(supervisor: Arc<Supervisor>, token: Token) -> Router {
     let take = |headers: HeaderMap, Json(command): Json<Control>| async move {
-        if !token.is_bearer_in(&headers) {
+        if !api::layers::has_bearer_token(&token, &headers) {
             return Err(StatusCode::UNAUTHORIZED);
         }
         Ok(Json(command.carry_out(&supervisor).await.map_err(|error| format!("{error:#}"))))

@@ -4,22 +4,25 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use runtime::settings;
+use system::Service;
 use url::Url;
 
 use super::options::{POSTGRES_URL, SMTP_URL};
 use super::{Up, ports};
-use crate::{SERVICES, Secrets, Service, Stack};
+use crate::{Secrets, Stack};
 
 pub type Environment = BTreeMap<String, String>;
 
 /// The user's own variables reach every service, so `RUST_LOG` and the like just work. But a secret among them
 /// reaches only those that need it.
-pub fn inherited() -> Environment {
+pub fn inherited(service: Option<&Service>) -> Environment {
+    let secrets: Vec<_> = system::services().iter().flat_map(Service::secrets).collect();
     let is_secret = |name: &str| {
-        let urls = ["DATABASE_URL", POSTGRES_URL, SMTP_URL];
-        let mut secrets = SERVICES.iter().flat_map(Service::all_secrets).chain(urls);
-        secrets.any(|secret| name.trim_end_matches("_FILE") == secret)
+        let name = name.trim_end_matches("_FILE");
+        secrets.contains(&name)
+            || ["DATABASE_URL", POSTGRES_URL, SMTP_URL].contains(&name)
+            || name.starts_with("PYMUSIC_KAFKA_") && !service.is_some_and(|service| service.kafka)
+            || name.starts_with("PYMUSIC_S3_") && !service.is_some_and(|service| service.audio)
     };
     let text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
         name.into_string().ok().zip(value.into_string().ok())
@@ -36,7 +39,7 @@ pub fn of(
     secrets: &Secrets,
 ) -> Result<Environment> {
     let name = service.name;
-    let mut environment = inherited();
+    let mut environment = inherited(Some(service));
     let mut set = |name: &str, value: &str| {
         // The file has been read already. If it stayed, the service would prefer it to a flag.
         environment.remove(&format!("{name}_FILE"));
@@ -54,22 +57,21 @@ pub fn of(
     if let Some(url) = stack.databases.get(name) {
         set("DATABASE_URL", url);
     }
-    for secret in service.all_secrets() {
+    for secret in service.secrets() {
         set(secret, &secrets.get(secret)?);
     }
-    for called in
-        stack.public.keys().filter(|other| name == "console" || service.calls.contains(&other.as_str()))
-    {
-        let prefix = url_prefix(called);
-        set(&format!("{prefix}_URL"), &stack.public[called].join(","));
-        set(&format!("{prefix}_INTERNAL_URL"), &stack.internal[called].join(","));
+    for called in service.calls() {
+        set(&system::internal_url_variable(called), &stack.internal[called].join(","));
+    }
+    for &side in &service.forwards_to {
+        set(&system::url_variable(side), &stack.public[side].join(","));
+    }
+    if service.audio {
+        let folder = folder_url(&stack.dir.join("audio").join(name))?;
+        set("PYMUSIC_AUDIO_URL", &unless_set("PYMUSIC_AUDIO_URL", folder)?);
     }
 
     match (name, &up.smtp) {
-        ("podcasts" | "musician", _) => set(
-            "PYMUSIC_AUDIO_URL",
-            &unless_set("PYMUSIC_AUDIO_URL", folder_url(&stack.dir.join("audio").join(name))?)?,
-        ),
         ("payments", _) => {
             set("PYMUSIC_CARD_URL", &unless_set("PYMUSIC_CARD_URL", stack.public["card-sandbox"][0].clone())?)
         }
@@ -78,11 +80,6 @@ pub fn of(
         _ => None,
     };
     Ok(environment)
-}
-
-/// How the two variables begin that hold a service's addresses.
-pub fn url_prefix(service: &str) -> String {
-    format!("PYMUSIC_{}", service.to_uppercase().replace('-', "_"))
 }
 
 fn folder_url(folder: &Path) -> Result<String> {

@@ -7,7 +7,6 @@ use clap::{Args, value_parser};
 use url::Url;
 
 use super::ports::{MAX_BASE, MAX_BROKERS, MAX_REPLICAS};
-use crate::SERVICES;
 
 // These two may hold a password, and any user of the machine can read a process's flags.
 pub const POSTGRES_URL: &str = "PYMUSIC_POSTGRES_URL";
@@ -72,14 +71,14 @@ impl Up {
             let by_default = *name == "payments" && server_offers_cdc;
             self.relay.iter().rfind(covers).map_or(by_default, |choice| choice.cdc)
         };
-        SERVICES.iter().map(|service| service.name).filter(uses_cdc).collect()
+        system::services().iter().map(|service| service.name).filter(uses_cdc).collect()
     }
 }
 
 pub fn relay_choice(text: &str) -> Result<RelayChoice, String> {
     let (service, relay) =
         text.split_once('=').map_or((None, text), |(service, relay)| (Some(service), relay));
-    if let Some(unknown) = service.filter(|name| SERVICES.iter().all(|service| service.name != *name)) {
+    if let Some(unknown) = service.filter(|name| system::find(name).is_none()) {
         return Err(format!("there is no service `{unknown}`"));
     }
     match relay {
@@ -89,5 +88,5 @@ pub fn relay_choice(text: &str) -> Result<RelayChoice, String> {
 }
 
 fn optional_parts() -> PossibleValuesParser {
-    SERVICES.iter().map(|service| service.name).chain(["gateway", "kafka"]).into()
+    system::programs().chain(["kafka"]).into()
 }

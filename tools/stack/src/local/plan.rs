@@ -5,15 +5,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use servers::{Broker, Kafka, Postgres};
 
 use super::environment::{self, Environment};
 use super::folder::Claim;
-use super::ports::{self, Ports};
+use super::ports::{self, MAX_SERVICES, Ports};
 use super::unit::{Program, Unit};
 use super::{Up, folder};
-use crate::{SERVICES, Secrets, Stack, databases, gateway};
+use crate::{Secrets, Stack, databases, gateway};
 use operator::Client;
 
 /// After a supervisor is killed, its processes take a moment to follow it and free their ports.
@@ -28,11 +28,15 @@ pub struct Plan {
 
 impl Plan {
     pub async fn new(up: &Up, dir: &Path, claim: &Claim, secrets: &Secrets) -> Result<Self> {
+        ensure!(
+            system::services().len() <= MAX_SERVICES,
+            "there are ports for {MAX_SERVICES} services at most"
+        );
         let mut ports = Ports::starting_at(up.base_port);
         let mut listeners = vec![("gateway", ports.gateway())];
-        for (service, index) in SERVICES.iter().zip(0..) {
-            // The card provider stands for an outside service, which has one address.
-            let replicas = if service.name == "card-sandbox" { 1 } else { up.replicas };
+        for (service, index) in system::services().iter().zip(0..) {
+            // Another company gives us one address.
+            let replicas = if service.outside { 1 } else { up.replicas };
             listeners.extend((0..replicas).map(|replica| (service.name, ports.service(index, replica))));
         }
         let control_port = ports.supervisor();
@@ -54,7 +58,7 @@ impl Plan {
             );
         }
         let cdc_services = up.cdc_services(offers_cdc);
-        for service in SERVICES {
+        for service in system::services() {
             for replica in 0..stack.public[service.name].len() {
                 let cdc = cdc_services.contains(&service.name);
                 let environment = environment::of(service, replica, cdc, &stack, up, secrets)?;
@@ -68,7 +72,7 @@ impl Plan {
             "gateway",
             0,
             &["--config".into(), settings.into()],
-            environment::inherited(),
+            environment::inherited(None),
         )?);
         Ok(Self { stack, units, cdc_services, control_port })
     }

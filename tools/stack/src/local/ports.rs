@@ -6,14 +6,14 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 
 use super::POLL;
-use crate::SERVICES;
 
 pub const MAX_BASE: u16 = u16::MAX - 99;
 pub const MAX_BROKERS: u16 = 3;
 pub const MAX_REPLICAS: u16 = 4;
 /// The first replicas begin at this offset, the second ones at twice that, and so on.
 const BAND: u16 = 20;
-const _: () = assert!(2 * SERVICES.len() <= BAND as usize, "a band has two ports for each service");
+/// A band has two ports for each service.
+pub const MAX_SERVICES: usize = BAND as usize / 2;
 
 /// Hands out ports, and remembers which.
 pub struct Ports {

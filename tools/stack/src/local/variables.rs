@@ -1,12 +1,9 @@
 //! The user's own `PYMUSIC_` variables. Each one is obeyed, or refused with the reason. A flag wins over its variable.
 
 use anyhow::{Result, anyhow, bail, ensure};
-use runtime::settings;
 
 use super::Up;
-use super::environment::url_prefix;
 use super::options::{POSTGRES_URL, SMTP_URL, relay_choice};
-use crate::SERVICES;
 
 impl Up {
     /// Fills in what the flags leave open, by the rules that a service follows: `NAME_FILE` counts as `NAME`.
@@ -39,8 +36,8 @@ impl Up {
 
 /// The stack has many processes, so one address cannot be meant for them all.
 fn refuse_addresses() -> Result<()> {
-    let prefixes = SERVICES.iter().map(|service| service.name).chain(["gateway"]).map(url_prefix);
-    let urls = prefixes.flat_map(|prefix| [format!("{prefix}_URL"), format!("{prefix}_INTERNAL_URL")]);
+    let urls =
+        system::programs().flat_map(|name| [system::url_variable(name), system::internal_url_variable(name)]);
     for name in urls.chain(["PYMUSIC_LISTEN".into(), "PYMUSIC_INTERNAL_LISTEN".into()]) {
         if is_set(&name) {
             bail!(

@@ -1,7 +1,7 @@
 //! An episode is published while its event cannot reach Kafka, and its follower still hears of it.
 
 use anyhow::Result;
-use contracts::migration::Phase;
+use contracts::strangler::Phase;
 use serde_json::json;
 
 use super::{followed_show, podcasts_slice, replicas, watch_notification};
@@ -12,7 +12,7 @@ pub async fn show(tour: &Tour) -> Result<()> {
     let episodes = followed_show(tour).await?;
     let slices = tour.admin.get("/admin/strangler").succeed().await?;
     let phase: Phase = text(&podcasts_slice(&slices)?["phase"]).parse()?;
-    let publisher = if phase.is_monoliths() { "monolith" } else { "podcasts" };
+    let publisher = if phase.monolith_owns() { "monolith" } else { "podcasts" };
     let kills = tour.controls("kafka");
 
     if kills {

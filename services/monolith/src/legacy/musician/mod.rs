@@ -6,11 +6,13 @@ use axum::http::StatusCode;
 use axum::routing::get;
 use chrono::{DateTime, Utc};
 use contracts::events::ArtistRenamed;
+use contracts::{Description, Title};
 use handover::{Definition, Slice, Table};
 use idempotency::{Claimed, Reply};
 use outbox::Outbox;
-use runtime::{Description, Error, Json, List, OptionalKey, Page, Path, Result, Service, Title, User};
+use runtime::{Error, Json, List, OptionalKey, Page, Path, Result, Service, User};
 use serde::{Deserialize, Serialize};
+use settings::Urls;
 use sqlx::{AssertSqlSafe, FromRow, PgExecutor, PgPool};
 use uuid::Uuid;
 
@@ -39,10 +41,11 @@ struct Old {
     outbox: Outbox,
 }
 
-pub async fn routes(service: &mut Service, app: &App) -> anyhow::Result<Router<App>> {
+pub async fn routes(service: &mut Service, app: &App, musician: &Urls) -> anyhow::Result<Router<App>> {
+    let musician = slices::peer(service, "musician", musician)?;
     let old = Old {
         db: app.db.clone(),
-        slice: service.slice(&app.db, &SLICE, "musician").await?,
+        slice: slices::serve(service, &app.db, &SLICE, musician).await?,
         outbox: app.outbox.clone(),
     };
     Ok(Router::new()

@@ -4,8 +4,9 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use chrono::{DateTime, Utc};
 use contracts::events::EpisodePublished;
+use contracts::{Description, Title};
 use idempotency::{Claimed, Reply};
-use runtime::{Description, Error, Json, List, OptionalKey, Page, Path, Result, Title, User};
+use runtime::{Error, Json, List, OptionalKey, Page, Path, Result, User};
 use serde::{Deserialize, Serialize};
 use sqlx::{AssertSqlSafe, FromRow, PgExecutor};
 use uuid::Uuid;
@@ -136,7 +137,7 @@ fn access(premium: bool) -> &'static str {
 fn linked(old: &Old, mut episode: Episode) -> Episode {
     if let Some(link) = &mut episode.audio_url {
         if episode.premium {
-            *link = format!("/podcasts-svc/episodes/{}/audio", episode.id);
+            *link = system::service("podcasts").public_path(&format!("/episodes/{}/audio", episode.id));
         }
         *link = old.public_url.absolute(link);
     }

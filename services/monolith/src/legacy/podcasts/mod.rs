@@ -7,7 +7,8 @@ use axum::Router;
 use axum::routing::get;
 use handover::{Definition, Slice, Table};
 use outbox::Outbox;
-use runtime::{PublicUrl, Service};
+use runtime::Service;
+use settings::{PublicUrl, Urls};
 use sqlx::PgPool;
 
 use crate::App;
@@ -47,12 +48,18 @@ struct Old {
     public_url: PublicUrl,
 }
 
-pub async fn routes(service: &mut Service, app: &App) -> anyhow::Result<Router<App>> {
+pub async fn routes(
+    service: &mut Service,
+    app: &App,
+    podcasts: &Urls,
+    public_url: PublicUrl,
+) -> anyhow::Result<Router<App>> {
+    let podcasts = slices::peer(service, "podcasts", podcasts)?;
     let old = Old {
         db: app.db.clone(),
-        slice: service.slice(&app.db, &SLICE, "podcasts").await?,
+        slice: slices::serve(service, &app.db, &SLICE, podcasts).await?,
         outbox: app.outbox.clone(),
-        public_url: PublicUrl::from_env()?,
+        public_url,
     };
     Ok(Router::new()
         .route("/shows", get(shows::list).post(shows::add))

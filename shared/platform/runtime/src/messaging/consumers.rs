@@ -2,15 +2,20 @@
 
 use std::time::Duration;
 
-use contracts::operations::Flows;
+use api::status::Flows;
+use faults::Switches;
 use inbox::Inbox;
+use kafka_admin::TopicSettings;
+use kafka_admin::retention::{IDS_OUTLIVE_EVENTS, events_leave_before};
 use rdkafka::ClientConfig;
+use rpc::CallError;
 use tokio::sync::watch;
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use crate::CallError;
-use crate::faults::Switches;
-use crate::retention::{IDS_OUTLIVE_EVENTS, events_leave_before};
+/// An inbox that starts before its topics exist logs errors until they do. But a user who may not create topics never
+/// hears that they exist, so the inbox does not wait for ever.
+const WAIT_FOR_TOPICS: Duration = Duration::from_secs(5);
 
 /// From [`Service::consumers`](crate::Service::consumers).
 #[derive(Clone)]
@@ -18,12 +23,13 @@ pub struct Consumers {
     pub(crate) flows: watch::Sender<Flows>,
     pub(crate) switches: Switches,
     pub(crate) kafka: ClientConfig,
+    pub(crate) topics: TopicSettings,
     pub(crate) retention: Option<Duration>,
     pub(crate) service_stop: CancellationToken,
 }
 
 impl Consumers {
-    /// Registers `inbox` now. The future runs it until `stop`.
+    /// Registers `inbox` now, and has its topics created. The future runs it until `stop`.
     pub fn run<A>(self, inbox: Inbox<A>, stop: CancellationToken) -> impl Future<Output = ()>
     where
         A: Clone + Send + Sync + 'static,
@@ -38,7 +44,15 @@ impl Consumers {
             drop(flows.consumers.insert(inbox.name().to_owned(), event_types.collect()))
         });
 
+        let creating = tokio::spawn(kafka_admin::create_topics(
+            self.kafka.clone(),
+            topics_of(&inbox),
+            self.topics,
+            self.retention,
+        ));
+
         async move {
+            stop.run_until_cancelled(timeout(WAIT_FOR_TOPICS, creating)).await;
             if let Some(retention) = self.retention {
                 let age = retention * IDS_OUTLIVE_EVENTS;
                 self.run_until_ids_may_go(&inbox, age, stop.child_token()).await;
@@ -57,7 +71,7 @@ impl Consumers {
     where
         A: Clone + Send + Sync + 'static,
     {
-        let topics: Vec<_> = inbox.subscriptions().into_iter().map(|handled| handled.topic).collect();
+        let topics = topics_of(inbox);
         let confirm = async {
             if stop.run_until_cancelled(events_leave_before(&self.kafka, &topics, age)).await == Some(true) {
                 stop.cancel();
@@ -73,4 +87,8 @@ impl Consumers {
     ) {
         self.switches.pausable(|faults| faults.pause_consumers, stop, |stop| inbox.run(stop)).await;
     }
+}
+
+fn topics_of<A: Clone + Send + Sync + 'static>(inbox: &Inbox<A>) -> Vec<&'static str> {
+    inbox.subscriptions().into_iter().map(|handled| handled.topic).collect()
 }

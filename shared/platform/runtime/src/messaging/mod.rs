@@ -1,31 +1,62 @@
 //! Joins a service to Kafka: its outbox's relay and its inboxes.
 
+mod consumers;
+mod dead_letters;
+
 use std::mem;
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 use axum::extract::State;
 use axum::routing::post;
+use clap::{Args, ValueEnum};
+pub use consumers::Consumers;
 use events::Event;
 use inbox::{Inbox, Outcome};
+use kafka_admin::{KafkaSettings, TopicSettings};
 use outbox::Outbox;
 use rdkafka::ClientConfig;
 use sqlx::PgPool;
 
-use crate::{Consumers, Json, Result, Service, dead_letters, kafka, retention, settings};
+use crate::{Json, Result, Service};
 
 /// Old entries do no harm, so there is no hurry.
 const PRUNE_JOURNAL_EVERY: Duration = Duration::from_secs(3600);
 
+#[derive(Args)]
+pub(crate) struct MessagingSettings {
+    #[command(flatten)]
+    kafka: KafkaSettings,
+    #[command(flatten)]
+    topics: TopicSettings,
+    #[arg(env = "PYMUSIC_RELAY", default_value = "poll")]
+    relay: Relay,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Relay {
+    Poll,
+    Cdc,
+}
+
+pub(crate) struct Messaging {
+    kafka: ClientConfig,
+    topics: TopicSettings,
+    relay: Relay,
+    has_inbox_tables: bool,
+}
+
+impl Messaging {
+    pub(crate) fn new(settings: MessagingSettings) -> anyhow::Result<Self> {
+        let kafka = settings.kafka.client_config()?;
+        Ok(Self { kafka, topics: settings.topics, relay: settings.relay, has_inbox_tables: false })
+    }
+}
+
 impl Service {
-    /// How to reach Kafka. Py.Music's topics are created once it answers.
+    /// How to reach Kafka.
     pub fn kafka(&mut self) -> anyhow::Result<ClientConfig> {
-        if let Some(kafka) = &self.kafka {
-            return Ok(kafka.clone());
-        }
-        let kafka = kafka::from_env()?;
-        tokio::spawn(kafka::create_topics(&kafka)?);
-        Ok(self.kafka.insert(kafka).clone())
+        Ok(self.messaging()?.kafka.clone())
     }
 
     /// Creates the outbox's tables, starts its journal for the audit, and runs the relay that `PYMUSIC_RELAY` picks.
@@ -33,18 +64,18 @@ impl Service {
         outbox::migrate(db).await?;
         outbox.keep_journal();
         // The inboxes keep their ids for longer, so the audit never looks for one that is gone.
-        if let Some(age) = retention::from_env()? {
+        if let Some(age) = self.retention() {
             let prune = move |db| async move { outbox::prune_journal(&db, age).await };
-            self.every(PRUNE_JOURNAL_EVERY, db.clone(), prune);
+            self.every("prune-journal", PRUNE_JOURNAL_EVERY, db.clone(), prune);
         }
+        self.create_topics(outbox.topics())?;
         let relay = outbox.relay(db, &self.kafka()?);
-        let relay = match settings::optional::<String>("PYMUSIC_RELAY")?.as_deref() {
-            None | Some("poll") => relay,
-            Some("cdc") => relay
-                .with_cdc(&settings::required::<String>("DATABASE_URL")?)
+        let relay = match self.messaging()?.relay {
+            Relay::Poll => relay,
+            Relay::Cdc => relay
+                .with_cdc(&self.database_settings()?.database_url)
                 .await
                 .context("PYMUSIC_RELAY=cdc cannot work with this database; PYMUSIC_RELAY=poll can")?,
-            Some(other) => bail!("PYMUSIC_RELAY must be poll or cdc, not {other}"),
         };
 
         let switches = self.switches.clone();
@@ -53,21 +84,22 @@ impl Service {
         });
         let event_types = outbox.event_types().into_iter().map(String::from);
         self.report.flows.send_modify(|flows| flows.publishes.extend(event_types));
-        self.figures(db.clone(), async |db| {
+        self.gauges(db.clone(), async |db| {
             let backlog = outbox::backlog(&db).await?;
-            let mut figures = vec![
+            let mut gauges = vec![
                 ("outbox_depth", backlog.depth as f64),
                 ("outbox_oldest_seconds", backlog.oldest_seconds),
             ];
-            figures.extend(backlog.slot_lag_bytes.map(|bytes| ("outbox_slot_lag_bytes", bytes as f64)));
-            Ok(figures)
+            gauges.extend(backlog.slot_lag_bytes.map(|bytes| ("outbox_slot_lag_bytes", bytes as f64)));
+            Ok(gauges)
         });
         Ok(())
     }
 
     /// Declares an event that goes straight to Kafka, with no outbox.
-    pub fn publishes_directly<E: Event>(&mut self) {
+    pub fn publishes_directly<E: Event>(&mut self) -> anyhow::Result<()> {
         self.report.flows.send_modify(|flows| flows.publishes.push(E::TYPE.to_owned()));
+        self.create_topics(vec![E::TOPIC])
     }
 
     /// Creates the inbox's tables, and runs it.
@@ -82,14 +114,15 @@ impl Service {
 
     /// Like [`Service::consume`], for inboxes that are started and retired while the service runs.
     pub async fn consumers(&mut self, db: &PgPool) -> anyhow::Result<Consumers> {
-        if !mem::replace(&mut self.has_inbox_tables, true) {
+        if !mem::replace(&mut self.messaging()?.has_inbox_tables, true) {
             self.open_inbox_tables(db).await?;
         }
         Ok(Consumers {
             flows: self.report.flows.clone(),
             switches: self.switches.clone(),
             kafka: self.kafka()?,
-            retention: retention::from_env()?,
+            topics: self.messaging()?.topics,
+            retention: self.retention(),
             service_stop: self.stopping(),
         })
     }
@@ -98,11 +131,26 @@ impl Service {
     async fn open_inbox_tables(&mut self, db: &PgPool) -> anyhow::Result<()> {
         inbox::migrate(db).await?;
         self.operator(dead_letters::routes().route("/inbox/outcomes", post(outcomes)).with_state(db.clone()));
-        self.figures(db.clone(), async |db| {
+        self.gauges(db.clone(), async |db| {
             let backlog = inbox::backlog(&db).await?;
             Ok(vec![("inbox_parked", backlog.parked as f64), ("inbox_dead_letters", backlog.dead as f64)])
         });
         Ok(())
+    }
+
+    /// In the background, so that the service can start and take writes while Kafka is down.
+    fn create_topics(&mut self, topics: Vec<&'static str>) -> anyhow::Result<()> {
+        tokio::spawn(kafka_admin::create_topics(
+            self.kafka()?,
+            topics,
+            self.messaging()?.topics,
+            self.retention(),
+        ));
+        Ok(())
+    }
+
+    fn messaging(&mut self) -> anyhow::Result<&mut Messaging> {
+        self.messaging.as_mut().context("this service was not given Kafka")
     }
 }
 

@@ -2,41 +2,34 @@
 
 use axum::http::Method;
 
-pub struct Slice {
+pub struct SliceRoutes {
     /// Also the name of the service that it moves to.
     pub name: &'static str,
-    /// New clients put this before the service's paths.
-    prefix: &'static str,
-    /// The paths that both sides serve, with their methods. Old clients call them without the prefix.
+    /// The paths that both sides serve, with their methods. Old clients call them without the service's prefix.
     routes: &'static [(&'static str, &'static [Method])],
 }
 
-pub static SLICES: [Slice; 2] = [
-    Slice {
-        name: "podcasts",
-        prefix: "/podcasts-svc",
-        routes: &[
-            ("/shows", &[Method::GET, Method::POST]),
-            ("/shows/{id}", &[Method::GET, Method::PATCH, Method::DELETE]),
-            ("/shows/{id}/episodes", &[Method::GET, Method::POST]),
-            ("/episodes/{id}", &[Method::GET, Method::PATCH, Method::DELETE]),
-        ],
-    },
-    Slice {
-        name: "musician",
-        prefix: "/musician-svc",
-        routes: &[
-            ("/artists", &[Method::GET, Method::POST]),
-            ("/artists/{id}", &[Method::GET, Method::PATCH]),
-        ],
-    },
-];
+pub static PODCASTS: SliceRoutes = SliceRoutes {
+    name: "podcasts",
+    routes: &[
+        ("/shows", &[Method::GET, Method::POST]),
+        ("/shows/{id}", &[Method::GET, Method::PATCH, Method::DELETE]),
+        ("/shows/{id}/episodes", &[Method::GET, Method::POST]),
+        ("/episodes/{id}", &[Method::GET, Method::PATCH, Method::DELETE]),
+    ],
+};
 
-impl Slice {
+pub static MUSICIAN: SliceRoutes = SliceRoutes {
+    name: "musician",
+    routes: &[("/artists", &[Method::GET, Method::POST]), ("/artists/{id}", &[Method::GET, Method::PATCH])],
+};
+
+impl SliceRoutes {
     /// How many bytes to take off the front of the path, if it is one of this service's.
     pub fn claims(&self, path: &str) -> Option<usize> {
-        if path.strip_prefix(self.prefix).is_some_and(|rest| rest.starts_with('/')) {
-            return Some(self.prefix.len());
+        let prefix = system::service(self.name).prefix;
+        if path.strip_prefix(prefix).is_some_and(|rest| rest.starts_with('/')) {
+            return Some(prefix.len());
         }
         self.routes.iter().any(|(route, _)| first_segment(route) == first_segment(path)).then_some(0)
     }
