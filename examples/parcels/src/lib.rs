@@ -47,7 +47,8 @@ pub async fn run(
     kafka: ClientConfig,
     stop: CancellationToken,
 ) -> anyhow::Result<()> {
-    sqlx::migrate!().run(&db).await?;
+    // Unlike `Migrator::run`, this ignores the pool's timeouts, and the migrations of a newer build after a rollback.
+    pg::migrator::run(&db, sqlx::migrate!()).await?;
     outbox::migrate(&db).await?;
     inbox::migrate(&db).await?;
 
@@ -86,7 +87,7 @@ async fn send(State(app): State<App>, Json(new): Json<NewParcel>) -> Result<Json
     Ok(Json(sent))
 }
 
-/// Adding is not safe to repeat. The inbox commits the event's id in `tx`, and so never runs this twice.
+/// Adding to a bill twice would be wrong. The inbox commits the event's id in `tx`, so this takes effect once.
 async fn charge(tx: &mut Tx, _: &(), event: Envelope<ParcelSent>) -> anyhow::Result<()> {
     let add = sqlx::query(
         "insert into bills (customer_id, cents) values ($1, $2)

@@ -8,22 +8,30 @@ use parcels::ParcelSent;
 use rdkafka::ClientConfig;
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use rdkafka::error::RDKafkaErrorCode::TopicAlreadyExists;
+use sqlx::postgres::PgConnectOptions;
+use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-const LISTEN: &str = "127.0.0.1:3000";
+/// With these, a statement that hangs frees its partition, and a long wait for a lock counts as an outage and not
+/// against the event. The lock's timeout must be the shorter one.
+const TIMEOUTS: [(&str, &str); 2] = [("statement_timeout", "20s"), ("lock_timeout", "8s")];
 
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
     tracing_subscriber::fmt().init();
-    let db = sqlx::PgPool::connect(&env::var("DATABASE_URL").context("DATABASE_URL")?).await?;
+    let database: PgConnectOptions = env::var("DATABASE_URL").context("DATABASE_URL")?.parse()?;
+    let db = sqlx::PgPool::connect_with(database.options(TIMEOUTS)).await?;
     let mut kafka = ClientConfig::new();
     kafka.set("bootstrap.servers", env::var("KAFKA").context("KAFKA")?);
     create_topic(&kafka).await?;
 
-    let listener = tokio::net::TcpListener::bind(LISTEN).await.context(LISTEN)?;
+    let address = env::var("LISTEN").unwrap_or("127.0.0.1:3000".to_owned());
+    let listener = tokio::net::TcpListener::bind(&address).await.context(address)?;
     let stop = CancellationToken::new();
-    let on_interrupt = stop.clone().drop_guard();
-    tokio::spawn(async move { tokio::signal::ctrl_c().await.map(|()| drop(on_interrupt)) });
+    for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
+        let (mut signal, stop) = (signal(kind)?, stop.clone());
+        tokio::spawn(async move { signal.recv().await.inspect(|()| stop.cancel()) });
+    }
     parcels::run(listener, db, kafka, stop).await
 }
 

@@ -1,5 +1,7 @@
 //! The parcel service against a real PostgreSQL and a real Kafka.
 
+mod releases;
+
 use std::time::Duration;
 
 use events::Event;
