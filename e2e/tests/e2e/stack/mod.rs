@@ -2,3 +2,4 @@
 
 mod crashes;
 mod isolation;
+mod lifting;

@@ -4,7 +4,7 @@ use axum::extract::State;
 use chrono::{DateTime, TimeDelta, Utc};
 use contracts::operations::{Handling, Trace, TracedEvent};
 use futures::future::join_all;
-use inbox::Outcome;
+use inbox::EventStatus;
 use runtime::{Json, Path, Result};
 use serde_json::Value;
 use utoipa_axum::router::OpenApiRouter;
@@ -46,7 +46,7 @@ async fn trace(State(app): State<App>, Path(request_id): Path<String>) -> Result
 
     let ids: Vec<&str> = found.events.iter().map(|event| event.id.as_str()).collect();
     let ask = app.services.on_kafka().map(|service| async {
-        (service.service(), service.post::<Vec<Outcome>>("/inbox/outcomes", &ids).await.ok())
+        (service.service(), service.post::<Vec<EventStatus>>("/inbox/outcomes", &ids).await.ok())
     });
     let (answers, flows) = (join_all(ask).await, flows::map(&app).await?);
 

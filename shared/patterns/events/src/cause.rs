@@ -7,7 +7,7 @@ tokio::task_local! {
     static CURRENT: Cause;
 }
 
-/// Why the present work is being done. Store it beside work that is finished later, such as a mail.
+/// The request, event and trace that the current work follows from. Store it beside work that is finished later, such as a mail.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Cause {
     /// The request that started it all.

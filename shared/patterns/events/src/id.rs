@@ -28,12 +28,13 @@ impl DerivedIds {
         Self { cause: [consumer, &cause.source, &cause.id].join("\0"), counts: RefCell::default() }
     }
 
-    /// Runs `work`, which must be all that the consumer does for the cause: a second scope would give the same ids.
+    /// Runs `work`, which must publish all of the consumer's events for this cause. A second scope for the same cause
+    /// would give out the same ids again, and its events would be dropped as repeats.
     pub async fn scope<F: Future>(self, work: F) -> F::Output {
         CURRENT.scope(self, work).await
     }
 
-    /// The count is by type and key, so a handler may publish for its keys in any order.
+    /// Events are counted for each type and key, so the ids do not depend on the order of the keys in the handler.
     fn next(&self, event_type: &str, key: &str) -> Uuid {
         let name = [&self.cause, event_type, key].join("\0");
         let count =

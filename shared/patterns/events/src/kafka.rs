@@ -18,7 +18,7 @@ pub fn producer_settings(kafka: &ClientConfig) -> ClientConfig {
         .set("max.in.flight.requests.per.connection", "1")
         // The Java client's partitioner, so that Debezium sends a key to the same partition as we do.
         .set("partitioner", "murmur2_random")
-        // A topic that is made by accident gets one partition.
+        // A misspelt topic would otherwise be created, with the broker's default of one partition.
         .set("allow.auto.create.topics", "false");
     settings
 }

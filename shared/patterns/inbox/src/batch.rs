@@ -1,29 +1,31 @@
-//! The heart of the pattern: events are claimed and handled in one transaction.
+//! One attempt at a batch of records: the steps that [`pattern::handle_once`] calls, and the same for a retry.
 
 use std::collections::HashSet;
 
 use anyhow::{Context, Result};
 use metrics::counter;
-use sqlx::Row;
+use sqlx::postgres::PgArguments;
+use sqlx::query::QueryAs;
+use sqlx::{AssertSqlSafe, Postgres};
 
-use crate::failure::{Failure, Fault, Suspect, guarded};
-use crate::position::{Position, PositionLost};
-use crate::record::{Head, Partition, Record, column};
-use crate::route::Route;
-use crate::unreadable::check_version;
-use crate::{Inbox, Tx, park, table};
+use crate::dispatch::Apply;
+use crate::failure::EventError;
+use crate::position::Position;
+use crate::record::{EventId, Partition, Record, column};
+use crate::{Inbox, Tx, pattern, queue, table};
 
-/// Where records come from, which decides how they are claimed.
+/// Where records come from.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Origin {
-    /// They are the next ones after this position.
+    /// From Kafka, where they are the next ones after this position.
     Kafka(Position),
+    /// From the table: a parked event that is due, and any that are queued behind it.
     Parked,
 }
 
 impl Origin {
     /// The origin of the records that follow these.
-    fn after(self, records: &[Record]) -> Self {
+    pub fn after(self, records: &[Record]) -> Self {
         match self {
             Self::Kafka(position) => Self::Kafka(position.after(records)),
             Self::Parked => Self::Parked,
@@ -31,167 +33,112 @@ impl Origin {
     }
 }
 
-impl<S: Clone + Send + Sync + 'static> Inbox<S> {
-    /// Handles each record or parks it, in order, and returns whether any met an outage.
-    /// It fails only if the database cannot even park one, or has lost its position.
-    pub(crate) async fn settle(
-        &self,
-        partition: &Partition,
-        records: &[Record],
-        mut origin: Origin,
-    ) -> Result<bool> {
-        let mut outage = false;
-        let mut batches = vec![records];
-        while let Some(batch @ [_, ..]) = batches.pop() {
-            let mut in_handler = false;
-            let attempt = self.attempt(partition, batch, origin, &mut in_handler);
-            let error = match guarded(attempt).await {
-                Ok(()) => {
-                    origin = origin.after(batch);
-                    continue;
-                }
-                Err(error) if error.is::<PositionLost>() => return Err(error),
-                Err(error) => error,
-            };
-            let Suspect { event_id, error } =
-                error.downcast().unwrap_or_else(|error| Suspect { event_id: None, error });
-            let [record] = batch else {
-                // The suspect runs alone, and the others stay in batches. With no suspect, halving finds one.
-                let suspect = batch.iter().position(|record| Some(&record.event_id) == event_id.as_ref());
-                let at = suspect.unwrap_or(batch.len() / 2);
-                let parts = [&batch[at + 1..], &batch[at..=at], &batch[..at]];
-                batches.extend(parts.into_iter().filter(|part| !part.is_empty()));
-                continue;
-            };
-            let failure = Failure::new(&error, in_handler, self.is_outage);
-            guarded(self.park(partition, record, &failure, origin)).await?;
-            outage |= failure.fault == Fault::Outage;
-            if origin == Origin::Parked {
-                // The rest are in line behind the one that failed.
-                break;
-            }
-            origin = origin.after(batch);
-        }
-        Ok(outage)
+pub(crate) struct Batch<'a, S> {
+    inbox: &'a Inbox<S>,
+    partition: &'a Partition,
+    records: &'a [Record],
+    origin: Origin,
+    /// The handler for each run of records that have one type, and the length of that run.
+    handlers: Vec<(usize, Apply<S>)>,
+    handled: usize,
+    /// A timeout inside a handler counts against the event. One in the inbox's own SQL does not.
+    /// A timeout drops the attempt with no word on where it was, so this flag records that.
+    pub in_handler: bool,
+}
+
+impl<'a, S> Batch<'a, S> {
+    pub fn new(inbox: &'a Inbox<S>, partition: &'a Partition, records: &'a [Record], origin: Origin) -> Self {
+        Self { inbox, partition, records, origin, handlers: Vec::new(), handled: 0, in_handler: false }
     }
 
-    /// `in_handler` says whose turn it was if this fails, even if it is cut off and so returns no error.
-    async fn attempt(
-        &self,
-        partition: &Partition,
-        records: &[Record],
-        origin: Origin,
-        in_handler: &mut bool,
-    ) -> Result<()> {
-        for record in records {
-            let suspect = |error| Suspect { event_id: Some(record.event_id.clone()), error };
-            (self.check)(&record.payload).map_err(suspect)?;
+    /// Decodes and fetches with no transaction open, and then handles all the records in one.
+    pub async fn attempt(&mut self) -> Result<()> {
+        let inbox = self.inbox;
+        for record in self.records {
+            let name_event = |error| EventError { event_id: Some(record.event_id.clone()), error };
+            (inbox.check)(&record.payload).map_err(name_event)?;
         }
-        let mut steps = Vec::new();
-        for run in records.chunk_by(|a, b| a.event_type == b.event_type) {
-            let route = self.route_of(partition, &run[0])?.context("this consumer has no handler for it")?;
-            steps.push((run.len(), route(&self.state, run).await?));
+        for run in self.records.chunk_by(|a, b| a.event_type == b.event_type) {
+            let prepare =
+                inbox.handler_for(self.partition, &run[0])?.context("this consumer has no handler for it")?;
+            self.handlers.push((run.len(), prepare(&inbox.state, run).await?));
         }
-
-        let _connection = self.connections.acquire().await?;
-        let mut tx = table::lock(&self.pool, &self.name, partition).await?;
-        let claimed = match origin {
-            Origin::Kafka(_) => self.claim_new(&mut tx, partition, records).await?,
-            Origin::Parked => self.claim_parked(&mut tx, partition, records).await?,
-        };
-        *in_handler = true;
-        let mut start = 0;
-        for (length, apply) in steps {
-            apply(&mut tx, &self.state, &claimed[start..start + length]).await?;
-            start += length;
+        let _connection = inbox.connections.acquire().await?;
+        match self.origin {
+            Origin::Kafka(_) => pattern::handle_once(self).await?,
+            Origin::Parked => self.handle_parked().await?,
         }
-        // If a handler swallowed a failed statement, a commit would roll back and still report success.
-        // Either of these statements fails then.
-        match origin {
-            Origin::Kafka(from) => from.advance(from.after(records), &mut *tx, &self.name, partition).await?,
-            Origin::Parked => _ = sqlx::query("select").execute(&mut *tx).await?,
-        }
-        *in_handler = false;
-        tx.commit().await?;
-
-        let handled = claimed.iter().filter(|claimed| **claimed).count() as u64;
-        counter!("inbox_handled_total", "consumer" => self.name.clone()).increment(handled);
+        counter!("inbox_handled_total", "consumer" => inbox.name.clone()).increment(self.handled as u64);
         Ok(())
     }
 
-    /// The handler for a record's type, if there is one. It fails for a record that is no event,
-    /// and for a newer version of a type that has a handler.
-    pub(crate) fn route_of(&self, partition: &Partition, record: &Record) -> Result<Option<&Route<S>>> {
-        let find = |event_type: &str| {
-            let routes = || self.routes.iter().filter(|(on, _)| on.topic == partition.topic);
-            match routes().find(|(on, _)| on.event_type == event_type) {
-                Some((_, route)) => Ok(Some(route)),
-                None => {
-                    routes().try_for_each(|(on, _)| check_version(event_type, on.event_type)).map(|()| None)
-                }
-            }
+    /// A parked event has its row already, so it is marked as done where a new one is inserted.
+    async fn handle_parked(&mut self) -> Result<()> {
+        let mut tx = self.begin().await?;
+        let ids = queue::take_if_due(&mut tx, &self.inbox.name, self.partition, self.records).await?;
+        self.call_handlers(&mut tx, ids).await?;
+        self.save_position(&mut tx).await?;
+        Ok(tx.commit().await?)
+    }
+
+    /// Opens a transaction that holds the partition's lock.
+    pub async fn begin(&mut self) -> sqlx::Result<Tx> {
+        table::lock(&self.inbox.pool, &self.inbox.name, self.partition).await
+    }
+
+    /// Lets `statement` read the records as the table `batch`. That leaves out a record whose key has a parked or
+    /// dead event, which it must not overtake. [`Batch::save_position`] queues such a record.
+    pub fn bind_to(&self, statement: &'static str) -> QueryAs<'a, Postgres, EventId, PgArguments> {
+        sqlx::query_as(AssertSqlSafe(format!(
+            "with batch as (
+                 select $1::text as consumer, source, event_id
+                 from unnest($4::text[], $5::text[], $6::text[]) as new (source, event_id, key)
+                 where not exists (select from inbox_lines as queued
+                                   where (consumer, topic, partition, queued.key) = ($1, $2, $3, new.key)))
+             {statement}"
+        )))
+        .bind(&self.inbox.name)
+        .bind(&self.partition.topic)
+        .bind(self.partition.number)
+        .bind(column(self.records, |record| &record.source))
+        .bind(column(self.records, |record| &record.event_id))
+        .bind(column(self.records, |record| record.key.as_deref()))
+    }
+
+    /// Gives the records that have these ids to their handlers, in order.
+    pub async fn call_handlers(&mut self, tx: &mut Tx, ids: Vec<EventId>) -> Result<()> {
+        self.handled = ids.len();
+        let is_new = if ids.len() == self.records.len() {
+            vec![true; ids.len()]
+        } else {
+            // Each id is removed as it is found, so of two copies in one batch only the first is handled.
+            let mut ids: HashSet<_> = ids.iter().map(|id| (&id.source, &id.event_id)).collect();
+            column(self.records, |record| ids.remove(&(&record.source, &record.event_id)))
         };
-        Ok(match &record.event_type {
-            Some(event_type) => find(event_type)?,
-            None => find(&Head::of(&record.payload)?.event_type)?,
-        })
+        self.in_handler = true;
+        let mut start = 0;
+        for (length, apply) in self.handlers.drain(..) {
+            apply(tx, &self.inbox.state, &is_new[start..start + length]).await?;
+            start += length;
+        }
+        Ok(())
     }
 
-    /// Claims the events that were never seen and whose key is free.
-    async fn claim_new(&self, tx: &mut Tx, partition: &Partition, records: &[Record]) -> Result<Vec<bool>> {
-        let inserted = sqlx::query(
-            "insert into inbox (consumer, source, event_id)
-             select $1, source, event_id
-             from unnest($4::text[], $5::text[], $6::text[]) as new (source, event_id, key)
-             where not exists (select from inbox_lines as line
-                               where (consumer, topic, partition, line.key) = ($1, $2, $3, new.key))
-             on conflict do nothing
-             returning source, event_id",
-        )
-        .bind(&self.name)
-        .bind(&partition.topic)
-        .bind(partition.number)
-        .bind(column(records, |record| &record.source))
-        .bind(column(records, |record| &record.event_id))
-        .bind(column(records, |record| record.key.as_deref()))
-        .fetch_all(&mut **tx)
-        .await?;
-        if inserted.len() == records.len() {
-            return Ok(vec![true; records.len()]);
+    /// Moves the stored position past the records, and queues those that were held back by their key.
+    ///
+    /// Its first statement also checks the handlers' work, so `in_handler` covers it. If a handler swallowed an SQL
+    /// error, a commit would roll back and still report success, but any other statement fails.
+    pub async fn save_position(&mut self, tx: &mut Tx) -> Result<()> {
+        let (consumer, partition, records) = (&self.inbox.name, self.partition, self.records);
+        match self.origin {
+            Origin::Kafka(from) => from.advance(from.after(records), &mut **tx, consumer, partition).await?,
+            // The position passed these records when they were parked.
+            Origin::Parked => _ = sqlx::query("select").execute(&mut **tx).await?,
         }
-
-        park::join_lines(tx, &self.name, partition, records).await?;
-        // Each is taken out as it is found, so of two copies in one batch only the first counts.
-        let mut inserted: HashSet<(&str, &str)> =
-            inserted.iter().map(|row| (row.get(0), row.get(1))).collect();
-        Ok(column(records, |record| inserted.remove(&(record.source.as_str(), record.event_id.as_str()))))
-    }
-
-    /// Claims a parked event and those in line behind it, unless another replica was quicker.
-    async fn claim_parked(
-        &self,
-        tx: &mut Tx,
-        partition: &Partition,
-        records: &[Record],
-    ) -> Result<Vec<bool>> {
-        let claimed = sqlx::query(
-            "update inbox set state = 'done', changed_at = now(), payload = null, retry_at = null
-             from unnest($2::text[], $3::text[]) as line (source, event_id)
-             where (inbox.event_id, consumer, inbox.source) = (line.event_id, $1, line.source)
-               and (select retry_at <= now() and key is not distinct from $4 from inbox
-                    where (event_id, consumer, source) = ($3[1], $1, $2[1]))",
-        )
-        .bind(&self.name)
-        .bind(column(records, |record| &record.source))
-        .bind(column(records, |record| &record.event_id))
-        .bind(&records[0].key)
-        .execute(&mut **tx)
-        .await?
-        .rows_affected()
-            > 0;
-        if claimed {
-            park::call_next(tx, &self.name, partition, records[0].key.as_deref()).await?;
+        self.in_handler = false;
+        if self.origin != Origin::Parked && self.handled < records.len() {
+            queue::append_if_blocked(tx, consumer, partition, records).await?;
         }
-        Ok(vec![claimed; records.len()])
+        Ok(())
     }
 }

@@ -16,7 +16,7 @@ use crate::reader::Reader;
 
 impl<S: Clone + Send + Sync + 'static> Inbox<S> {
     pub(crate) async fn consume(&self, stop: &CancellationToken) {
-        while !stop.is_cancelled() && !self.routes.is_empty() {
+        while !stop.is_cancelled() && !self.handlers.is_empty() {
             if let Err(error) = self.consume_as_one_member(stop).await {
                 error!(consumer = self.name, "the Kafka consumer failed, and is replaced: {error:#}");
                 stop.run_until_cancelled(sleep(OUTAGE_PAUSE)).await;
@@ -28,7 +28,7 @@ impl<S: Clone + Send + Sync + 'static> Inbox<S> {
         let member = Arc::new(Member::join(&self.kafka, &self.name, &self.topics())?);
         // A task for each partition, so that decoding one's batch does not keep the others from the database.
         let mut readers = JoinSet::new();
-        let outcome = loop {
+        let result = loop {
             tokio::select! {
                 assignment = member.next_partition() => match assignment {
                     Ok(assignment) => {
@@ -36,7 +36,7 @@ impl<S: Clone + Send + Sync + 'static> Inbox<S> {
                     }
                     Err(error) => break Err(error),
                 },
-                // A reader ends before the stop only if it cannot go on with this member.
+                // Before the stop, a reader ends only if its topic was recreated. That needs a new Kafka client.
                 Some(ended) = readers.join_next() => match ended {
                     Ok(Ok(())) => {}
                     Ok(Err(error)) => break Err(error),
@@ -52,6 +52,6 @@ impl<S: Clone + Send + Sync + 'static> Inbox<S> {
         if let Some(member) = Arc::into_inner(member) {
             member.leave().await;
         }
-        outcome
+        result
     }
 }

@@ -6,15 +6,15 @@ use sqlx::PgPool;
 use uuid::Uuid;
 
 use crate::record::Partition;
-use crate::{park, table};
+use crate::{queue, table};
 
-/// Enough to see what is held up. [`DeadLetter::waiting`] counts them all.
+/// How many of the events behind a dead letter [`show`] lists. [`DeadLetter::waiting`] counts them all.
 const MAX_BEHIND: i64 = 100;
 
-/// A record that could not be decoded, or an event that has used up its tries.
+/// A record that could not be decoded, or an event that has used up its attempts.
 #[derive(Clone, Debug, Serialize, Deserialize, sqlx::FromRow)]
 pub struct DeadLetter {
-    /// Names this letter. If two consumers fail on one event, each has a letter of its own.
+    /// Its own id. If two consumers fail on one event, there are two dead letters.
     pub id: Uuid,
     /// The inbox that failed.
     pub consumer: String,
@@ -24,15 +24,15 @@ pub struct DeadLetter {
     pub partition: i32,
     /// Its offset in that partition.
     pub offset: i64,
-    /// The envelope's source, or the record's place in Kafka if it has no envelope.
+    /// The envelope's source, or the record's topic, partition and offset if it has no envelope.
     pub source: String,
     /// The envelope's id, or a digest of the record if it has no envelope.
     pub event_id: String,
     /// The key whose later events wait for it, if any do.
     pub key: Option<String>,
-    /// The error of the last try.
+    /// The error of the last attempt.
     pub reason: String,
-    /// How often it has failed, outages apart.
+    /// How many attempts have failed, not counting outages.
     pub tries: i32,
     /// When it last failed.
     pub failed_at: DateTime<Utc>,
@@ -80,7 +80,7 @@ pub async fn show(pool: &PgPool, id: Uuid) -> sqlx::Result<Option<Details>> {
     .await
 }
 
-/// Gives each letter one more try, by the consumer that failed and no other. If that fails, it is a
+/// Gives each dead letter one more attempt, by the consumer that failed and no other. If that fails, it is a
 /// dead letter again, under the same id. Returns those of `ids` that were dead letters.
 pub async fn replay(pool: &PgPool, ids: &[Uuid]) -> sqlx::Result<Vec<Uuid>> {
     sqlx::query_scalar(
@@ -91,7 +91,7 @@ pub async fn replay(pool: &PgPool, ids: &[Uuid]) -> sqlx::Result<Vec<Uuid>> {
     .await
 }
 
-/// Gives up on each letter for good, and lets the events behind it go on. A repeat of the event is
+/// Gives up on each dead letter for good, and lets the events behind it go on. A repeat of the event is
 /// skipped too. Returns those of `ids` that were dead letters.
 pub async fn discard(pool: &PgPool, ids: &[Uuid]) -> sqlx::Result<Vec<Uuid>> {
     let partitions: Vec<(String, String, i32)> = sqlx::query_as(
@@ -105,7 +105,7 @@ pub async fn discard(pool: &PgPool, ids: &[Uuid]) -> sqlx::Result<Vec<Uuid>> {
     for (consumer, topic, number) in partitions {
         let partition = Partition { topic, number };
         let mut tx = table::lock(pool, &consumer, &partition).await?;
-        let letters: Vec<(Uuid, Option<String>)> = sqlx::query_as(
+        let rows: Vec<(Uuid, Option<String>)> = sqlx::query_as(
             "update inbox set state = 'discarded', changed_at = now(), payload = null
              where id = any($1) and state = 'dead' and (consumer, topic, partition) = ($2, $3, $4)
              returning id, key",
@@ -116,8 +116,8 @@ pub async fn discard(pool: &PgPool, ids: &[Uuid]) -> sqlx::Result<Vec<Uuid>> {
         .bind(number)
         .fetch_all(&mut *tx)
         .await?;
-        for (id, key) in letters {
-            park::call_next(&mut tx, &consumer, &partition, key.as_deref()).await?;
+        for (id, key) in rows {
+            queue::make_next_due(&mut tx, &consumer, &partition, key.as_deref()).await?;
             discarded.push(id);
         }
         tx.commit().await?;

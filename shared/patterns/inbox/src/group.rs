@@ -23,12 +23,12 @@ use crate::position::Position;
 use crate::record::Partition;
 use crate::topic_id::TopicIds;
 
-/// What the promises rest on.
+/// The settings that the guarantees depend on. They override the caller's.
 const REQUIRED: [(&str, &str); 5] = [
     // An offset is stored by hand after the database's commit, and sent in the background.
     ("enable.auto.offset.store", "false"),
     ("enable.auto.commit", "true"),
-    // An offset that Kafka no longer has would otherwise skip all that it does have.
+    // If our offset has been deleted by retention, the default would jump to the end and skip the rest.
     ("auto.offset.reset", "earliest"),
     ("allow.auto.create.topics", "false"),
     // The newer protocol leaves the session timeout to the broker.
@@ -54,14 +54,14 @@ const TUNING: [(&str, &str); 10] = [
     ("fetch.wait.max.ms", "250"),
 ];
 
-/// Leaving takes a moment, unless the broker is down. Then the session's end does it for us.
+/// Leaving the group is quick unless the broker is down. Then we stop waiting, and the session times out.
 const LEAVE_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// For one question to the broker or the client. Reading starts again if it goes unanswered.
+/// For one request for an offset, or one seek. If it times out, the partition's reader starts again.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(3);
 const SEEK_AGAIN_AFTER: Duration = Duration::from_millis(10);
 
-/// The metadata of each offset that we commit.
+/// The metadata of each offset that we commit, which tells it from an offset that a person has set.
 const COPY_MARK: &str = "a copy of inbox_positions";
 
 /// A partition that this member has been given. It may go to another member, and come back.
@@ -73,7 +73,7 @@ pub(crate) struct Assignment {
 
 impl Assignment {
     pub async fn wait_until_ours(&mut self) {
-        // The queue keeps the consumer alive, and so the sender too.
+        // This cannot fail: the consumer owns the channel's sender, and `queue` keeps the consumer alive.
         let _ = self.is_ours.wait_for(|is_ours| *is_ours).await;
     }
 }
@@ -149,7 +149,7 @@ impl Member {
         Ok(Some(GroupOffset { offset, is_copy: committed.metadata() == COPY_MARK }))
     }
 
-    /// Makes the partition's queue start at `position`, and brings the group's offset there from `group`.
+    /// Makes the partition's queue start at `position`, and sets the group's offset, now `group`, to the same.
     pub async fn seek(
         &self,
         partition: &Partition,
@@ -171,7 +171,7 @@ impl Member {
             sleep(SEEK_AGAIN_AFTER).await;
         }
         self.copy_position(partition, position)?;
-        // The commits in the background only ever move forward.
+        // Automatic commits only move forward, so moving the offset back, or marking it as a copy, takes an explicit one.
         if group.is_some_and(|group| group.offset > position.next_offset || !group.is_copy) {
             self.consumer.commit(&copy_of(partition, position)?, CommitMode::Async)?;
         }
@@ -208,7 +208,7 @@ async fn on_thread<T: Send + 'static>(
     answered.await.unwrap_or(Err(KafkaError::Canceled))
 }
 
-/// Gives a partition its queue before the first record of it is fetched.
+/// The rebalance callback. It gives a partition its own queue before the first record of it is fetched.
 pub(crate) struct Splitter {
     consumer: OnceLock<Weak<StreamConsumer<Splitter>>>,
     /// A queue stays while its partition is away, and serves again if it comes back.

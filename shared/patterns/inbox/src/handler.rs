@@ -1,7 +1,7 @@
-//! The three shapes of a handler.
+//! The three kinds of handler, and the `fetch` that one of them takes.
 //!
 //! The traits exist because Rust cannot yet say "an async function that borrows its arguments and can
-//! move between threads". Any `async fn` with the right arguments has them.
+//! move between threads". Any `async fn` with the right arguments implements them.
 
 use anyhow::Result;
 use events::Envelope;

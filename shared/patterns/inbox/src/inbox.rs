@@ -10,16 +10,21 @@ use serde::Serialize;
 use sqlx::PgPool;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
+use worker::Worker;
 
-use crate::route::{self, Route};
+use crate::dispatch::{self, Prepare};
+use crate::failure::ATTEMPT_TIMEOUT;
 use crate::{BatchHandler, Fetch, FetchedHandler, Handler, Lag, table};
 
-/// Five tries in 15 s. Outages use up none, so what fails for this long is a bug or bad data.
+/// Five attempts in 15 s. Attempts during an outage do not count, so what fails for this long is a bug or bad data.
 const RETRY_DELAYS: [Duration; 4] =
     [Duration::from_secs(1), Duration::from_secs(2), Duration::from_secs(4), Duration::from_secs(8)];
 
-/// How long a stop waits for work in hand. What is cut off rolls back, and is delivered again.
+/// How long a stop waits for the batches that are running. What is cut off rolls back, and is delivered again.
 const STOP_GRACE: Duration = Duration::from_secs(2);
+
+/// Old ids do no harm, so there is no hurry.
+const PRUNE_EVERY: Duration = Duration::from_secs(3600);
 
 type Check = Arc<dyn Fn(&[u8]) -> anyhow::Result<()> + Send + Sync>;
 
@@ -30,11 +35,12 @@ pub struct Inbox<S> {
     pub(crate) pool: PgPool,
     pub(crate) kafka: ClientConfig,
     pub(crate) state: S,
-    pub(crate) routes: Vec<(Subscription, Route<S>)>,
+    pub(crate) handlers: Vec<(Subscription, Prepare<S>)>,
     pub(crate) ordered: bool,
     pub(crate) is_outage: fn(&anyhow::Error) -> bool,
     pub(crate) check: Check,
     pub(crate) retry_delays: Vec<Duration>,
+    /// Take a permit before using the pool.
     pub(crate) connections: Arc<Semaphore>,
     keep_ids_for: Option<Duration>,
 }
@@ -56,7 +62,7 @@ impl<S: Clone + Send + Sync + 'static> Inbox<S> {
             pool: pool.clone(),
             kafka: kafka.clone(),
             state,
-            routes: Vec::new(),
+            handlers: Vec::new(),
             ordered: true,
             is_outage: |_| false,
             check: Arc::new(|_| Ok(())),
@@ -72,15 +78,16 @@ impl<S: Clone + Send + Sync + 'static> Inbox<S> {
     /// # Panics
     /// If the type has a handler already. The same goes for `on_batch` and `on_fetched`.
     pub fn on<E: Event>(self, handler: impl for<'a> Handler<'a, S, E>) -> Self {
-        let route = route::one_by_one(&self.name, handler);
-        self.route::<E>(route)
+        let prepare = dispatch::one_by_one(&self.name, handler);
+        self.register::<E>(prepare)
     }
 
     /// Handles events of one type in sets, oldest first, with the repeats taken out.
     ///
-    /// If the handler publishes in answer to one of them, it must do so in that event's [`events::DerivedIds`].
+    /// If the handler publishes in answer to one of them, it must do so in a [`events::DerivedIds::scope`] for that
+    /// event. Otherwise handling the event again, after a restore, publishes under a new id.
     pub fn on_batch<E: Event>(self, handler: impl for<'a> BatchHandler<'a, S, E>) -> Self {
-        self.route::<E>(route::in_sets(handler))
+        self.register::<E>(dispatch::in_sets(handler))
     }
 
     /// Runs `fetch` before the transaction opens, so that no lock waits for another service, and passes
@@ -90,8 +97,8 @@ impl<S: Clone + Send + Sync + 'static> Inbox<S> {
         fetch: impl for<'a> Fetch<'a, S, E, T>,
         handler: impl for<'a> FetchedHandler<'a, S, E, T>,
     ) -> Self {
-        let route = route::after_fetching(&self.name, fetch, handler);
-        self.route::<E>(route)
+        let prepare = dispatch::after_fetching(&self.name, fetch, handler);
+        self.register::<E>(prepare)
     }
 
     /// Says that order does not matter here, so an event that fails holds back no other.
@@ -100,14 +107,14 @@ impl<S: Clone + Send + Sync + 'static> Inbox<S> {
         self
     }
 
-    /// Says which errors are not the event's fault, and so use up no tries. An outage of the database
+    /// Says which errors are not the event's fault, and so use up no attempts. An outage of the database
     /// is known without this.
     pub fn outage_when(mut self, is_outage: fn(&anyhow::Error) -> bool) -> Self {
         self.is_outage = is_outage;
         self
     }
 
-    /// Shows `check` each record's bytes before every try. Its error counts as the handler's.
+    /// Shows `check` each record's bytes before every attempt. Its error counts as the handler's.
     pub fn check_with(mut self, check: impl Fn(&[u8]) -> anyhow::Result<()> + Send + Sync + 'static) -> Self {
         self.check = Arc::new(check);
         self
@@ -134,7 +141,7 @@ impl<S: Clone + Send + Sync + 'static> Inbox<S> {
 
     /// What it has handlers for.
     pub fn subscriptions(&self) -> Vec<Subscription> {
-        self.routes.iter().map(|(subscription, _)| *subscription).collect()
+        self.handlers.iter().map(|(subscription, _)| *subscription).collect()
     }
 
     /// How far it is behind, on each of its topics.
@@ -146,29 +153,35 @@ impl<S: Clone + Send + Sync + 'static> Inbox<S> {
     pub async fn run(&self, stop: CancellationToken) {
         let prune = async {
             if let Some(age) = self.keep_ids_for {
-                stop.run_until_cancelled(table::keep_pruning(&self.pool, &self.name, age)).await;
+                let worker = self.worker("prune", ATTEMPT_TIMEOUT).every(PRUNE_EVERY.min(age));
+                let pruning = worker.run(stop.clone(), || table::prune(&self.pool, &self.name, age));
+                stop.run_until_cancelled(pruning).await;
             }
         };
-        let replay = stop.run_until_cancelled(self.keep_replaying_readable());
+        let replay = stop.run_until_cancelled(self.keep_replaying_readable(&stop));
         tokio::join!(self.consume(&stop), with_grace(&stop, self.keep_retrying(&stop)), replay, prune);
     }
 
+    pub(crate) fn worker(&self, job: &str, deadline: Duration) -> Worker {
+        Worker::new(format!("inbox-{}-{job}", self.name), deadline)
+    }
+
     pub(crate) fn topics(&self) -> Vec<&'static str> {
-        let mut topics: Vec<_> = self.routes.iter().map(|(subscription, _)| subscription.topic).collect();
+        let mut topics: Vec<_> = self.handlers.iter().map(|(subscription, _)| subscription.topic).collect();
         topics.sort_unstable();
         topics.dedup();
         topics
     }
 
-    fn route<E: Event>(mut self, route: Route<S>) -> Self {
+    fn register<E: Event>(mut self, prepare: Prepare<S>) -> Self {
         let subscription = Subscription { event_type: E::TYPE, topic: E::TOPIC };
         assert!(!self.subscriptions().contains(&subscription), "{} has two handlers", E::TYPE);
-        self.routes.push((subscription, route));
+        self.handlers.push((subscription, prepare));
         self
     }
 }
 
-/// Runs `work`, which ends by itself after `stop`, and cuts it off if it takes too long over that.
+/// Runs `work`, which should end by itself after `stop`. If it has not within [`STOP_GRACE`], it is dropped.
 pub(crate) async fn with_grace(stop: &CancellationToken, work: impl Future<Output = ()>) {
     let grace = async {
         stop.cancelled().await;

@@ -9,10 +9,10 @@ use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 use serde::Serialize;
 use tokio::sync::oneshot;
 
-/// For each question to the broker. A status page must answer even when Kafka does not.
+/// For each request to the broker. A status page must answer even when Kafka does not.
 const TIMEOUT: Duration = Duration::from_secs(3);
 
-/// A consumer's place in one topic.
+/// How far a consumer is behind in one topic.
 #[derive(Clone, Debug, Serialize)]
 pub struct Lag {
     /// The topic.
@@ -33,8 +33,8 @@ struct Offsets {
 }
 
 impl Lag {
-    /// Whether the consumer has read all that the topic held at an `earlier` look.
-    /// On a busy topic that comes to pass, while `events` may never be zero.
+    /// Whether the consumer has read all that the topic held when `earlier` was measured.
+    /// Use this to wait for a busy topic, where `events` may never be zero.
     pub fn has_caught_up_with(&self, earlier: &Self) -> bool {
         self.partitions.iter().zip(&earlier.partitions).all(|(now, then)| now.next >= then.end)
     }

@@ -1,20 +1,23 @@
 #![doc = include_str!("../README.md")]
 #![warn(missing_docs)]
 
-mod attempt;
+mod batch;
 mod consume;
 pub mod dead_letters;
+mod dispatch;
 mod failure;
 mod group;
 mod handler;
 mod inbox;
+mod isolate;
 mod lag;
 mod park;
+mod pattern;
 mod position;
+mod queue;
 mod reader;
 mod record;
 mod retry;
-mod route;
 mod table;
 mod topic_id;
 mod unreadable;
@@ -23,4 +26,4 @@ pub use handler::{BatchHandler, Fetch, FetchedHandler, Handler};
 pub use inbox::{Inbox, Subscription};
 pub use lag::{Lag, lag};
 pub use pg::Tx;
-pub use table::{Backlog, Outcome, backlog, forget, migrate, outcomes};
+pub use table::{Backlog, EventStatus, backlog, forget, migrate, migrations, outcomes};

@@ -21,10 +21,10 @@ pub(crate) struct Position {
 pub(crate) struct PositionLost;
 
 impl Position {
-    /// Where to start reading. In doubt it is the earlier place, since the inbox drops the repeats.
+    /// Where to start reading. Of two offsets that disagree it takes the lower, since the inbox drops repeats.
     pub fn to_start(topic_id: Uuid, stored: Option<Self>, group: Option<GroupOffset>) -> Self {
         let next_offset = match (stored, group) {
-            // The group's is the lower one after an operator has rewound it, or Kafka was restored.
+            // The group's offset is the lower one after an operator has rewound it, or Kafka was restored.
             (Some(stored), Some(group)) if stored.topic_id == topic_id => {
                 stored.next_offset.min(group.offset)
             }
@@ -67,8 +67,8 @@ impl Position {
         .map(drop)
     }
 
-    /// Moves the stored position from this one to `new`. If the stored one is not this far, the move would skip
-    /// events, and it fails with [`PositionLost`].
+    /// Moves the stored position from this one to `new`. If the stored one is behind this one, as after a restore,
+    /// the move would skip events, so it fails with [`PositionLost`].
     pub async fn advance(
         self,
         new: Self,

@@ -11,8 +11,8 @@ use tracing::{debug, warn};
 use uuid::Uuid;
 
 use crate::Inbox;
-use crate::attempt::Origin;
-use crate::failure::guarded;
+use crate::batch::Origin;
+use crate::failure::with_timeout;
 use crate::group::{Assignment, Member};
 use crate::park::OUTAGE_PAUSE;
 use crate::position::{Position, PositionLost};
@@ -21,15 +21,15 @@ use crate::record::Record;
 /// The most events in one transaction. More saves little, and holds the handlers' locks for longer.
 const BATCH: usize = 250;
 /// A batch is whatever has arrived, so a steady trickle would cost a transaction for each event.
-/// After a batch of fewer than this, the partition rests while more gather. A lone event never waits.
+/// After a batch of fewer than this, the reader pauses while more arrive. A lone event never waits.
 const SMALL_BATCH: usize = 25;
 const GATHER: Duration = Duration::from_millis(25);
-/// A database can be restored, or a topic made again, while no record comes to show it.
+/// How often an idle reader checks whether the database was restored, or its topic deleted and made again.
 const CHECK_WHEN_IDLE: Duration = Duration::from_secs(10);
-/// How long Kafka's word on a topic's id is taken, so that a busy partition does not ask before each batch.
+/// How long a topic's id is cached, so that a busy partition does not ask before each batch.
 const TOPIC_ID_FRESH_FOR: Duration = Duration::from_millis(250);
 
-/// librdkafka does not notice this, and would go on in the new topic at the old one's offset.
+/// librdkafka does not notice a recreated topic, and would go on in the new topic at the old one's offset.
 #[derive(Debug, thiserror::Error)]
 #[error("{0} was deleted and made again, and will be read from its start")]
 struct TopicRecreated(String);
@@ -69,11 +69,11 @@ impl<S: Clone + Send + Sync + 'static> Reader<S> {
         Ok(())
     }
 
-    /// Reads until the partition moves or `stop`. A batch in hand is still safe to finish: both replicas take the
-    /// partition's lock, and the second finds the events claimed.
+    /// Reads until the partition moves or `stop`. If it moves during a batch, that batch is still safe to finish:
+    /// both replicas take the partition's lock, and the second finds the events' ids in the table.
     async fn read(&mut self, stop: &CancellationToken) -> Result<()> {
         let Some(mut position) =
-            stop.run_until_cancelled(guarded(self.seek_to_position())).await.transpose()?
+            stop.run_until_cancelled(with_timeout(self.seek_to_position())).await.transpose()?
         else {
             return Ok(());
         };
@@ -85,7 +85,7 @@ impl<S: Clone + Send + Sync + 'static> Reader<S> {
             let is_small = records.len() < SMALL_BATCH;
             self.check_offsets_rise(position, &records)?;
             self.topic_id().await?;
-            position = self.settle(position, records).await?;
+            position = self.handle(position, records).await?;
             if let Err(error) = self.member.copy_position(&self.assignment.partition, position) {
                 debug!(consumer = self.inbox.name, %error, "the partition has moved");
             }
@@ -115,7 +115,8 @@ impl<S: Clone + Send + Sync + 'static> Reader<S> {
         Ok(position)
     }
 
-    /// The records that have arrived, which are none after a long wait. `None` means that the partition has moved.
+    /// The records that have arrived, or an empty batch after 5 to 10 idle seconds. `None` means that the
+    /// partition has moved to another replica.
     async fn next_batch(&mut self) -> Option<Vec<Record>> {
         let Assignment { partition, queue, is_ours } = &mut self.assignment;
         let mut batches = queue.stream().ready_chunks(BATCH);
@@ -125,7 +126,7 @@ impl<S: Clone + Send + Sync + 'static> Reader<S> {
             // Spread out, so that a consumer's partitions do not all want a connection at once.
             () = sleep(CHECK_WHEN_IDLE.mul_f64(0.5 + fastrand::f64() / 2.0)) => Vec::new(),
         };
-        // If it has gone and come back, these records start at the group's offset, and not at our position.
+        // If the partition has moved away and back, these records start at the group's offset, and not at our position.
         if is_ours.has_changed().ok()? {
             return None;
         }
@@ -138,13 +139,14 @@ impl<S: Clone + Send + Sync + 'static> Reader<S> {
     }
 
     /// Handles or parks the records, and returns the position after them.
-    async fn settle(&self, from: Position, mut records: Vec<Record>) -> Result<Position> {
+    async fn handle(&self, from: Position, mut records: Vec<Record>) -> Result<Position> {
         let (partition, end) = (&self.assignment.partition, from.after(&records));
         // A type that nobody here handles is meant for other consumers.
-        records.retain(|record| !matches!(self.inbox.route_of(partition, record), Ok(None)));
-        self.inbox.settle(partition, &records, Origin::Kafka(from)).await?;
+        records.retain(|record| !matches!(self.inbox.handler_for(partition, record), Ok(None)));
+        self.inbox.handle_or_park(partition, &records, Origin::Kafka(from)).await?;
+        // The batch ended with skipped records, which no transaction has moved the position past.
         if from.after(&records) != end {
-            guarded(self.advance(from.after(&records), end)).await?;
+            with_timeout(self.advance(from.after(&records), end)).await?;
         }
         Ok(end)
     }
@@ -154,13 +156,13 @@ impl<S: Clone + Send + Sync + 'static> Reader<S> {
         from.advance(to, &self.inbox.pool, &self.inbox.name, &self.assignment.partition).await
     }
 
-    /// An outage is no reason to start again while there is nothing to do.
+    /// Fails if the topic was recreated or the position lost. Other errors are outages, which an idle reader ignores.
     async fn check_while_idle(&mut self, position: Position) -> Result<()> {
         let check = async {
             self.topic_id().await?;
             self.advance(position, position).await
         };
-        match guarded(check).await {
+        match with_timeout(check).await {
             Err(error) if error.is::<TopicRecreated>() || error.is::<PositionLost>() => Err(error),
             _ => Ok(()),
         }

@@ -17,15 +17,22 @@ pub(crate) struct Partition {
     pub number: i32,
 }
 
+/// What identifies an event. CloudEvents makes an id unique only within its source.
+#[derive(sqlx::FromRow)]
+pub(crate) struct EventId {
+    pub source: String,
+    pub event_id: String,
+}
+
 #[derive(sqlx::FromRow)]
 pub(crate) struct Record {
     pub source: String,
     pub event_id: String,
-    /// The key that it waits its turn on, if order matters.
+    /// Its Kafka key, or `None` if the consumer's events are independent of each other.
     pub key: Option<String>,
     pub kafka_offset: i64,
     pub payload: Vec<u8>,
-    /// Not known for a record that is no event, nor for a parked one until it has been read again.
+    /// `None` for a record that is not an event. It is not stored, so call [`Record::read_type`] after a query.
     #[sqlx(skip)]
     pub event_type: Option<String>,
 }
@@ -33,9 +40,10 @@ pub(crate) struct Record {
 impl Record {
     pub fn new(message: &impl Message, ordered: bool) -> Self {
         let payload = message.payload().unwrap_or_default().to_vec();
-        let (source, event_id, event_type) = match Head::of(&payload) {
-            Ok(head) => (head.source, head.id, Some(head.event_type)),
-            // It has no id, so its place and its content name it. Then a repeat makes no second dead letter.
+        let (source, event_id, event_type) = match EnvelopeHeader::of(&payload) {
+            Ok(header) => (header.source, header.id, Some(header.event_type)),
+            // It has no id, so one is made from its offset and its bytes. Reading it again then makes no second
+            // dead letter.
             Err(_) => (
                 format!("kafka:{}/{}/{}", message.topic(), message.partition(), message.offset()),
                 Uuid::new_v5(&Uuid::NAMESPACE_OID, &payload).to_string(),
@@ -46,28 +54,32 @@ impl Record {
             message.key().filter(|_| ordered).map(|key| text(&String::from_utf8_lossy(key), MAX_NAME_BYTES));
         Self { source, event_id, key, kafka_offset: message.offset(), payload, event_type }
     }
+
+    pub fn read_type(&mut self) {
+        self.event_type = EnvelopeHeader::of(&self.payload).ok().map(|header| header.event_type);
+    }
 }
 
 /// The fields of an envelope that say which event it is.
 #[derive(Deserialize)]
-pub(crate) struct Head {
+pub(crate) struct EnvelopeHeader {
     id: String,
     source: String,
     #[serde(rename = "type")]
     pub event_type: String,
 }
 
-impl Head {
+impl EnvelopeHeader {
     pub fn of(payload: &[u8]) -> Result<Self, Undecodable> {
-        let head: Self = serde_json::from_slice(payload)?;
-        for (field, value) in [("id", &head.id), ("source", &head.source)] {
+        let header: Self = serde_json::from_slice(payload)?;
+        for (field, value) in [("id", &header.id), ("source", &header.source)] {
             if value.is_empty() || value.len() > MAX_NAME_BYTES || value.contains('\0') {
                 return Err(Undecodable(format!(
                     "`{field}` must have 1 to {MAX_NAME_BYTES} bytes, and no NUL"
                 )));
             }
         }
-        Ok(head)
+        Ok(header)
     }
 }
 

@@ -1,4 +1,4 @@
-//! Tries parked events again when they are due. Any replica may, whichever partitions it reads.
+//! Retries parked events when they are due. Any replica may, whichever partitions it reads.
 
 use std::collections::HashSet;
 use std::pin::pin;
@@ -6,15 +6,15 @@ use std::time::Duration;
 
 use anyhow::Result;
 use futures::StreamExt;
-use futures::stream::{self, FuturesUnordered};
-use tokio::time::sleep;
+use futures::stream::FuturesUnordered;
+use tokio::sync::mpsc::{self, UnboundedSender};
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
 use crate::Inbox;
-use crate::attempt::Origin;
-use crate::failure::guarded;
-use crate::record::{Head, Partition, Record};
+use crate::batch::Origin;
+use crate::failure::{ATTEMPT_TIMEOUT, with_timeout};
+use crate::record::{EventId, Partition, Record};
 
 /// How soon a replay, or an event that another replica parked, is noticed.
 const POLL: Duration = Duration::from_secs(1);
@@ -22,45 +22,42 @@ const POLL: Duration = Duration::from_secs(1);
 /// Keeps a first delay of zero from making the poll a busy loop.
 const SHORTEST_POLL: Duration = Duration::from_millis(10);
 
-/// Due events looked up at a time, and events taken from one line at a time.
+/// Due events looked up at a time, and events taken from one key's queue at a time.
 /// A record can be a megabyte, so this bounds memory.
 const BATCH: i64 = 50;
 
-#[derive(sqlx::FromRow)]
-struct Due {
-    source: String,
-    event_id: String,
-}
-
 impl<S: Clone + Send + Sync + 'static> Inbox<S> {
-    /// Each partition is retried on its own, so that an outage which one meets holds up no other.
+    /// A worker polls for the partitions that have due events. Each of those is retried on its own, outside the
+    /// worker's round, so that a slow handler in one partition holds up no other.
     pub(crate) async fn keep_retrying(&self, stop: &CancellationToken) {
-        let mut polls = pin!(stream::repeat(self).then(Self::wait_for_due_partitions));
+        let (report_due, mut due) = mpsc::unbounded_channel();
+        let pause = self.retry_delays.first().map_or(POLL, |first| *first).clamp(SHORTEST_POLL, POLL);
+        let worker = self.worker("retry", ATTEMPT_TIMEOUT).every(pause);
+        let mut polling = pin!(worker.run(stop.clone(), || self.find_due_partitions(&report_due)));
         let (mut retrying, mut busy) = (FuturesUnordered::new(), HashSet::new());
         loop {
             tokio::select! {
-                Some(due) = polls.next() => {
-                    for partition in due {
-                        if busy.insert(partition.clone()) {
-                            retrying.push(self.retry(partition, stop));
-                        }
+                Some(partition) = due.recv() => {
+                    if busy.insert(partition.clone()) {
+                        retrying.push(self.retry(partition, stop));
                     }
                 }
                 Some(partition) = retrying.next() => drop(busy.remove(&partition)),
+                () = &mut polling => break,
                 () = stop.cancelled() => break,
             }
         }
         while retrying.next().await.is_some() {}
     }
 
-    async fn wait_for_due_partitions(&self) -> Vec<Partition> {
-        sleep(self.retry_delays.first().map_or(POLL, |first| *first).clamp(SHORTEST_POLL, POLL)).await;
+    async fn find_due_partitions(&self, report_due: &UnboundedSender<Partition>) -> Result<()> {
         let due = sqlx::query_as(
             "select distinct topic, partition from inbox where consumer = $1 and retry_at <= now()",
         );
-        let due = guarded(async { Ok(due.bind(&self.name).fetch_all(&self.pool).await?) }).await;
-        due.inspect_err(|error| warn!(consumer = self.name, "cannot look for parked events: {error:#}"))
-            .unwrap_or_default()
+        for partition in due.bind(&self.name).fetch_all(&self.pool).await? {
+            report_due.send(partition)?;
+        }
+        Ok(())
     }
 
     async fn retry(&self, partition: Partition, stop: &CancellationToken) -> Partition {
@@ -70,13 +67,13 @@ impl<S: Clone + Send + Sync + 'static> Inbox<S> {
         partition
     }
 
-    /// It ends at an outage, since the rest would only meet it too.
+    /// It stops at the first outage, since the other events would fail in the same way.
     async fn retry_all_due(&self, partition: &Partition, stop: &CancellationToken) -> Result<()> {
         loop {
-            let due = guarded(self.due_in(partition)).await?;
+            let due = with_timeout(self.due_in(partition)).await?;
             for first in &due {
-                let line = guarded(self.line_from(first)).await?;
-                if stop.is_cancelled() || self.settle(partition, &line, Origin::Parked).await? {
+                let queue = with_timeout(self.queue_from(first)).await?;
+                if stop.is_cancelled() || self.handle_or_park(partition, &queue, Origin::Parked).await? {
                     return Ok(());
                 }
             }
@@ -86,7 +83,7 @@ impl<S: Clone + Send + Sync + 'static> Inbox<S> {
         }
     }
 
-    async fn due_in(&self, partition: &Partition) -> Result<Vec<Due>> {
+    async fn due_in(&self, partition: &Partition) -> Result<Vec<EventId>> {
         let _connection = self.connections.acquire().await?;
         let due = sqlx::query_as(
             "select source, event_id from inbox
@@ -102,10 +99,11 @@ impl<S: Clone + Send + Sync + 'static> Inbox<S> {
             .await?)
     }
 
-    /// An event that is due. Unless it has failed before, those in line behind it come too.
-    async fn line_from(&self, first: &Due) -> Result<Vec<Record>> {
+    /// Loads an event that is due, and those queued behind it. An event that has failed before is loaded alone,
+    /// since it will probably fail again.
+    async fn queue_from(&self, first: &EventId) -> Result<Vec<Record>> {
         let _connection = self.connections.acquire().await?;
-        let mut line: Vec<Record> = sqlx::query_as(
+        let mut queue: Vec<Record> = sqlx::query_as(
             "with first as (
                  select * from inbox where (event_id, consumer, source) = ($1, $2, $3) and retry_at <= now()
              )
@@ -124,9 +122,7 @@ impl<S: Clone + Send + Sync + 'static> Inbox<S> {
         .bind(BATCH - 1)
         .fetch_all(&self.pool)
         .await?;
-        for record in &mut line {
-            record.event_type = Head::of(&record.payload).ok().map(|head| head.event_type);
-        }
-        Ok(line)
+        queue.iter_mut().for_each(Record::read_type);
+        Ok(queue)
     }
 }

@@ -1,11 +1,11 @@
-//! The inbox table as a whole: making it, locking a part of it, looking into it and clearing it.
+//! The inbox table as a whole: its migrations, its locks, its counts and its pruning.
 
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use sqlx::migrate::MigrateError;
-use sqlx::{Connection, PgPool};
-use tracing::warn;
+use sqlx::PgPool;
+use sqlx::migrate::{MigrateError, Migrator};
+use worker::Found;
 
 use crate::Tx;
 use crate::record::Partition;
@@ -13,24 +13,20 @@ use crate::record::Partition;
 /// A replica that freezes in a transaction loses its lock after this, about when its partitions move.
 const FROZEN_AFTER: &str = "5s";
 
-/// Old ids do no harm, so there is no hurry.
-const PRUNE_EVERY: Duration = Duration::from_secs(3600);
-
 /// Rows deleted by one statement, which must end well within a statement timeout.
 const DELETE_BATCH: i64 = 10_000;
 
 /// Creates or updates the inbox's tables. Call it at start, beside your own migrations.
 pub async fn migrate(pool: &PgPool) -> Result<(), MigrateError> {
-    let mut migrator = sqlx::migrate!();
-    migrator.dangerous_set_table_name("_inbox_migrations");
-    migrator.set_ignore_missing(true);
-    // After an error the migrator keeps its lock, so this connection must not go back to the pool.
-    let mut connection = pool.acquire().await?.detach();
-    migrator.run_direct(None, &mut connection, false).await?;
-    Ok(connection.close().await?)
+    pg::migrator::run(pool, migrations()).await
 }
 
-/// Opens a transaction that alone may change a consumer's rows for one partition.
+/// The migrations that [`migrate`] applies, for those who apply them in another way.
+pub fn migrations() -> Migrator {
+    pg::migrator::recorded_in("_inbox_migrations", sqlx::migrate!())
+}
+
+/// Opens a transaction with the lock on one partition of a consumer. Only its holder may change that partition's rows.
 pub(crate) async fn lock(pool: &PgPool, consumer: &str, partition: &Partition) -> sqlx::Result<Tx> {
     let mut tx = pool.begin().await?;
     sqlx::query(
@@ -65,9 +61,9 @@ pub async fn backlog(pool: &PgPool) -> sqlx::Result<Backlog> {
     .await
 }
 
-/// What one consumer has made of one event.
+/// The state of one event in one consumer.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, sqlx::FromRow)]
-pub struct Outcome {
+pub struct EventStatus {
     /// The inbox's name.
     pub consumer: String,
     /// The envelope's id.
@@ -76,8 +72,8 @@ pub struct Outcome {
     pub state: String,
 }
 
-/// What the consumers in this database have made of these events. One that none has met is left out.
-pub async fn outcomes(pool: &PgPool, ids: &[String]) -> sqlx::Result<Vec<Outcome>> {
+/// The state of these events in each consumer in this database. An event that no consumer has read is left out.
+pub async fn outcomes(pool: &PgPool, ids: &[String]) -> sqlx::Result<Vec<EventStatus>> {
     sqlx::query_as("select consumer, event_id, state from inbox where event_id = any($1) order by 2, 1")
         .bind(ids)
         .fetch_all(pool)
@@ -96,24 +92,14 @@ pub async fn forget(pool: &PgPool, consumer: &str) -> sqlx::Result<()> {
         .map(drop)
 }
 
-/// Deletes the rows of events that were finished more than `age` ago, for as long as it runs.
-pub(crate) async fn keep_pruning(pool: &PgPool, consumer: &str, age: Duration) {
-    loop {
-        let pruned = sqlx::query(
-            "delete from inbox where ctid = any(array(
-                 select ctid from inbox
-                 where consumer = $1 and state in ('done', 'discarded')
-                   and changed_at < now() - $2 * interval '1 second'
-                 limit $3))",
-        )
-        .bind(consumer)
-        .bind(age.as_secs_f64())
-        .bind(DELETE_BATCH);
-        match pruned.execute(pool).await {
-            Ok(pruned) if pruned.rows_affected() > 0 => continue,
-            Ok(_) => {}
-            Err(error) => warn!(consumer, %error, "cannot delete old event ids"),
-        }
-        tokio::time::sleep(PRUNE_EVERY.min(age)).await;
-    }
+/// Deletes a batch of the rows of events that were finished more than `age` ago.
+pub(crate) async fn prune(pool: &PgPool, consumer: &str, age: Duration) -> sqlx::Result<Found> {
+    let delete = sqlx::query(
+        "delete from inbox where ctid = any(array(
+             select ctid from inbox
+             where consumer = $1 and state in ('done', 'discarded') and changed_at < now() - $2 * interval '1 second'
+             limit $3))",
+    );
+    let deleted = delete.bind(consumer).bind(age.as_secs_f64()).bind(DELETE_BATCH).execute(pool).await?;
+    Ok(if deleted.rows_affected() > 0 { Found::More } else { Found::Nothing })
 }

@@ -15,10 +15,10 @@ use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
 use uuid::Uuid;
 
-/// A process that stops waits for the question, so this is short.
+/// A process cannot exit while this request is open, so the timeout is short.
 const TIMEOUT_MS: c_int = 2000;
 
-/// It has a client of its own: on the consumer's connections, a question would wait behind the fetch that is open.
+/// It has a client of its own: on the consumer's connections, a request would wait behind an open fetch.
 pub(crate) struct TopicIds {
     settings: ClientConfig,
     client: Mutex<Option<Arc<BaseConsumer>>>,
@@ -37,7 +37,7 @@ impl TopicIds {
         let (client, name) = (self.client().await?, CString::new(topic)?);
         let used = Arc::downgrade(&client);
         let id = spawn_blocking(move || {
-            // Its reports of lost connections would pile up.
+            // Nothing else polls this client, so its queue of connection errors would grow.
             while client.poll(Duration::ZERO).is_some() {}
             describe(&client, &name)
         });

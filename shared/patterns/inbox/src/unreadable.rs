@@ -1,29 +1,42 @@
-//! An event that this release cannot read waits for one that can.
+//! Replays the dead letters that an older release could not decode, and this one can.
 //!
-//! That happens when a publisher is released before its consumer. The event is a dead letter at once, and its key's
+//! They arise when a publisher is released before its consumer. The event is a dead letter at once, and its key's
 //! later events wait behind it. The first replica that can decode it replays it, with no help from a person.
 
 use std::slice;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use tokio::time::sleep;
-use tracing::{info, warn};
+use tokio::sync::Mutex;
+use tokio_util::sync::CancellationToken;
+use tracing::info;
 use uuid::Uuid;
+use worker::Found;
 
-use crate::failure::{Undecodable, guarded};
-use crate::record::{Head, Partition, Record};
+use crate::failure::{Undecodable, with_timeout};
+use crate::record::{Partition, Record};
 use crate::{Inbox, dead_letters};
 
-/// One look at the start is not enough: in a rolling upgrade, an older replica may meet the event afterwards.
-const LOOK_EVERY: Duration = Duration::from_secs(5);
-/// Each look reaches back this far before the last one, for a letter whose transaction was still open then.
+/// One scan at the start is not enough: in a rolling upgrade, an older replica may fail on the event afterwards.
+const SCAN_EVERY: Duration = Duration::from_secs(5);
+/// Each scan reaches back this far before the last one began, for a dead letter that had not committed by then.
 const OVERLAP: Duration = Duration::from_secs(60);
 /// A record can be a megabyte, so this bounds memory.
 const BATCH: i64 = 50;
+/// Longer than the timeout of one event's `fetch`, so that a round gets past a `fetch` that hangs.
+const ROUND_TIMEOUT: Duration = Duration::from_secs(90);
+
+/// How far the search through the dead letters has come. Each round of the worker takes one batch.
+#[derive(Default)]
+struct Scan {
+    after: Uuid,
+    started_at: Option<Instant>,
+    /// When the last complete scan began. The first scan reads all dead letters, and later ones only the new.
+    last_started_at: Option<Instant>,
+}
 
 #[derive(sqlx::FromRow)]
-struct Letter {
+struct Unreadable {
     id: Uuid,
     #[sqlx(flatten)]
     partition: Partition,
@@ -32,54 +45,51 @@ struct Letter {
 }
 
 impl<S: Clone + Send + Sync + 'static> Inbox<S> {
-    pub(crate) async fn keep_replaying_readable(&self) {
-        let mut last_look: Option<Instant> = None;
-        loop {
-            let started = Instant::now();
-            match self.replay_readable(last_look.map(|last| last.elapsed() + OVERLAP)).await {
-                Ok(()) => last_look = Some(started),
-                Err(error) => warn!(consumer = self.name, "cannot look for unreadable events: {error:#}"),
-            }
-            sleep(LOOK_EVERY).await;
-        }
+    pub(crate) async fn keep_replaying_readable(&self, stop: &CancellationToken) {
+        let scan = Mutex::new(Scan::default());
+        let round = || async { self.replay_readable(&mut *scan.lock().await).await };
+        self.worker("unreadable", ROUND_TIMEOUT).every(SCAN_EVERY).run(stop.clone(), round).await;
     }
 
-    /// Looks at the letters that failed within `age`, or at all of them.
-    async fn replay_readable(&self, age: Option<Duration>) -> Result<()> {
-        let mut after = Uuid::nil();
-        loop {
-            let letters = guarded(self.unreadable_letters(age, after)).await?;
-            let Some(last) = letters.last() else { return Ok(()) };
-            after = last.id;
-            for Letter { id, partition, mut record } in letters {
-                record.event_type = Head::of(&record.payload).ok().map(|head| head.event_type);
-                if self.can_read(&partition, &record).await {
-                    guarded(async { Ok(dead_letters::replay(&self.pool, &[id]).await?) }).await?;
-                    info!(
-                        consumer = self.name,
-                        record.event_id, "an event is replayed, since it can now be read"
-                    );
-                }
-            }
+    async fn replay_readable(&self, scan: &mut Scan) -> Result<Found> {
+        let started_at = *scan.started_at.get_or_insert_with(Instant::now);
+        let batch =
+            self.unreadable(scan.last_started_at.map(|at| at.elapsed() + OVERLAP), scan.after).await?;
+        if batch.is_empty() {
+            *scan = Scan { last_started_at: Some(started_at), ..Scan::default() };
+            return Ok(Found::Nothing);
         }
+        for Unreadable { id, partition, mut record } in batch {
+            record.read_type();
+            if self.can_read(&partition, &record).await {
+                dead_letters::replay(&self.pool, &[id]).await?;
+                info!(
+                    consumer = self.name,
+                    record.event_id, "an event is replayed, since it can now be read"
+                );
+            }
+            scan.after = id;
+        }
+        Ok(Found::More)
     }
 
-    async fn unreadable_letters(&self, age: Option<Duration>, after: Uuid) -> Result<Vec<Letter>> {
+    /// The next undecodable dead letters: those that failed within `age`, or all of them.
+    async fn unreadable(&self, age: Option<Duration>, after: Uuid) -> Result<Vec<Unreadable>> {
         let _connection = self.connections.acquire().await?;
-        let letters = sqlx::query_as(
+        let query = sqlx::query_as(
             "select id, topic, partition, source, event_id, key, kafka_offset, payload from inbox
              where state = 'dead' and unreadable and consumer = $1 and id > $2
                and ($3::float8 is null or changed_at > now() - $3 * interval '1 second')
              order by id limit $4",
         );
-        let letters = letters.bind(&self.name).bind(after).bind(age.map(|age| age.as_secs_f64())).bind(BATCH);
-        Ok(letters.fetch_all(&self.pool).await?)
+        let query = query.bind(&self.name).bind(after).bind(age.map(|age| age.as_secs_f64())).bind(BATCH);
+        Ok(query.fetch_all(&self.pool).await?)
     }
 
-    /// Runs the half of the handler that decodes. Any other failure there is for the replay to meet.
+    /// Runs the half of the handler that decodes and fetches. A failed fetch still shows that decoding worked.
     async fn can_read(&self, partition: &Partition, record: &Record) -> bool {
-        let Ok(Some(route)) = self.route_of(partition, record) else { return false };
-        let decoded = guarded(route(&self.state, slice::from_ref(record))).await;
+        let Ok(Some(prepare)) = self.handler_for(partition, record) else { return false };
+        let decoded = with_timeout(prepare(&self.state, slice::from_ref(record))).await;
         !decoded.is_err_and(|error| error.is::<Undecodable>())
     }
 }

@@ -1,6 +1,5 @@
-//! Change data capture: catch up from the table, then take each new row from the write-ahead log.
+//! Change data capture: takes over from polling, and then reads each new row from the write-ahead log.
 
-use std::convert::Infallible;
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
@@ -12,70 +11,82 @@ use tracing::info;
 
 use crate::error::Interruption;
 use crate::poller::{BATCH_BYTES, Poller};
-use crate::sender::Sender;
 use crate::slot::{Replication, Stream};
 use crate::table::Row;
 
 /// After this long without a message, the table is asked whether the stream is idle or broken.
 const SILENCE: Duration = Duration::from_secs(5);
 
-pub(crate) async fn follow(
-    replication: &Replication,
-    mut poller: Poller<'_>,
-    sender: &Sender,
-) -> Result<Infallible, Interruption> {
-    // A backlog is quicker to read from the table, and needs no log kept for it.
-    poller.poll().await?;
-    let opening = AbortOnDropHandle::new(tokio::spawn(replication.clone().open()));
-    while !opening.is_finished() {
-        poller.poll().await?;
-    }
-    let stream = opening.await.map_err(|_| Interruption::Stream("it could not be opened"))?;
-
-    // Any row from here on is written after the slot was made, so the stream has it. The rest are the table's.
-    let streamed_from = poller.settle().await?;
-    while poller.unseen.any_below(streamed_from) {
-        poller.poll().await?;
-    }
-    info!("the outbox relay reads the write-ahead log");
-    send_inserts(stream, poller, sender, streamed_from - 1).await
+pub(crate) struct Cdc {
+    replication: Replication,
+    opening: Option<AbortOnDropHandle<Stream>>,
+    log: Option<Log>,
 }
 
-async fn send_inserts(
-    mut stream: Stream,
-    mut poller: Poller<'_>,
-    sender: &Sender,
-    mut newest: i64,
-) -> Result<Infallible, Interruption> {
-    let mut overdue = false;
-    loop {
-        let Ok(message) = timeout(SILENCE, stream.0.recv()).await else {
-            if overdue {
-                return Err(Interruption::Stream("its stream is silent while rows wait"));
+/// An open stream of the table's inserts.
+struct Log {
+    stream: Stream,
+    /// Rows from this position on were written after the slot was made, so the stream has them all.
+    first_position: i64,
+    /// The highest position that the stream has given, once it is being read.
+    newest: Option<i64>,
+}
+
+impl Cdc {
+    pub fn new(replication: Replication) -> Self {
+        Self { replication, opening: None, log: None }
+    }
+
+    /// The next rows from the log. `None` means that the caller must poll instead: the slot is still being made,
+    /// or the table may have unread rows from before it.
+    pub async fn next_rows(&mut self, poller: &mut Poller) -> Result<Option<Vec<Row>>, Interruption> {
+        if self.log.is_none() {
+            let open = || AbortOnDropHandle::new(tokio::spawn(self.replication.clone().open()));
+            if let Some(opened) = self.opening.get_or_insert_with(open).now_or_never() {
+                let stream = opened.map_err(|_| Interruption::Stream("it could not be opened"))?;
+                self.log = Some(Log { stream, first_position: poller.check_writers().await?, newest: None });
             }
-            overdue = poller.any_row_after(newest).await?;
-            continue;
+        }
+        match &mut self.log {
+            Some(log) if !poller.unseen.any_below(log.first_position) => {
+                log.next_rows(poller).await.map(Some)
+            }
+            _ => Ok(None),
+        }
+    }
+}
+
+impl Log {
+    async fn next_rows(&mut self, poller: &mut Poller) -> Result<Vec<Row>, Interruption> {
+        let newest = self.newest.get_or_insert_with(|| {
+            info!("the outbox relay reads the write-ahead log");
+            self.first_position - 1
+        });
+        let mut rows_wait = false;
+        let message = loop {
+            match timeout(SILENCE, self.stream.0.recv()).await {
+                Ok(message) => break message,
+                Err(_) if rows_wait => {
+                    return Err(Interruption::Stream("its stream is silent while rows wait"));
+                }
+                Err(_) => rows_wait = poller.any_row_after(*newest).await?,
+            }
         };
-        overdue = false;
-        let inserts = take_inserts(&mut stream, message)?;
-        let mut rows = Vec::with_capacity(inserts.len());
-        for insert in &inserts {
-            let row = decode_insert(insert).ok_or(Interruption::Stream("it holds an unreadable row"))?;
-            newest = newest.max(row.position);
-            // The stream begins with rows that the poller has sent already.
+        let mut rows = Vec::new();
+        for insert in take_inserts(&mut self.stream, message)? {
+            let row = decode_insert(&insert).ok_or(Interruption::Stream("it holds an unreadable row"))?;
+            *newest = row.position.max(*newest);
+            // The stream begins with rows that were read by polling too.
             if poller.unseen.contains(row.position) {
                 rows.push(row);
             }
         }
-        if rows.is_empty() {
-            continue;
+        if !rows.is_empty() {
+            // A commit is in the log before a synchronous standby has it, and a failover could still lose it.
+            // The table shows it only once the standby has confirmed it.
+            poller.wait_for_rows(&Vec::from_iter(rows.iter().map(|row| row.position))).await?;
         }
-        // A commit is in the log before a synchronous standby has it, and a fail-over could still take it back.
-        // The table shows it only once the standby has answered.
-        poller.wait_for_rows(&Vec::from_iter(rows.iter().map(|row| row.position))).await?;
-        for row in rows {
-            sender.send(row).await?;
-        }
+        Ok(rows)
     }
 }
 
@@ -91,8 +102,8 @@ fn take_inserts(
                 bytes += data.len();
                 inserts.push(data);
             }
-            // Nobody resumes from this slot, so the log may go as soon as it is read. Keepalives count too:
-            // otherwise an idle outbox would keep all that the rest of the server writes.
+            // No relay resumes from this slot, so the server may drop the log as soon as it is read. Keepalives are
+            // confirmed too, or the slot of an idle outbox would keep the log of every other table.
             ReplicationEvent::Commit { end_lsn: read, .. }
             | ReplicationEvent::KeepAlive { wal_end: read, .. } => {
                 stream.0.update_applied_lsn(read);
@@ -105,8 +116,8 @@ fn take_inserts(
 }
 
 /// Reads an Insert message of `pgoutput`, which holds the publication's columns in binary form.
-fn decode_insert(message: &[u8]) -> Option<Row<'_>> {
-    // The tag, the table's id, the mark of a new row, and the number of columns.
+fn decode_insert(message: &[u8]) -> Option<Row> {
+    // Skips the message's tag, the table's id, the "new row" byte, and the number of columns.
     let mut rest = message.get(1 + 4 + 1 + 2..)?;
     let mut column = || {
         rest = rest.strip_prefix(b"b")?;
@@ -114,6 +125,6 @@ fn decode_insert(message: &[u8]) -> Option<Row<'_>> {
         rest.split_off(..length as usize)
     };
     let position = i64::from_be_bytes(column()?.try_into().ok()?);
-    let mut text = || str::from_utf8(column()?).ok();
+    let mut text = || str::from_utf8(column()?).ok().map(str::to_owned);
     Some(Row { position, topic: text()?, key: text()?, payload: text()? })
 }

@@ -1,8 +1,7 @@
-//! What can go wrong: for the caller, and for a relay, which deals with it alone.
+//! The errors that a caller sees, and those after which the relay starts again by itself.
 
 use std::time::Duration;
 
-use pgwire_replication::PgWireError;
 use rdkafka::error::KafkaError;
 
 /// Why an event was refused, or a relay could not be set up.
@@ -40,7 +39,7 @@ pub enum Error {
     Replication(Box<dyn std::error::Error + Send + Sync>),
 }
 
-/// Why a relay stopped leading. The cure is always the same: start again from what is in the table.
+/// Why a relay stopped leading. Whatever the cause, it starts again from the oldest row in the table.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Interruption {
     #[error("the database failed: {0}")]
@@ -55,10 +54,13 @@ pub(crate) enum Interruption {
     Refused { position: i64, topic: String, cause: KafkaError },
     #[error("Kafka acknowledged nothing for {0:?}")]
     KafkaSilent(Duration),
+    #[cfg(feature = "cdc")]
     #[error("the log has commits that the table does not show, as when a synchronous standby is away")]
     CommitsUnconfirmed,
+    #[cfg(feature = "cdc")]
     #[error("the replication slot is lost: {0}")]
-    Replication(#[from] PgWireError),
+    Replication(#[from] pgwire_replication::PgWireError),
+    #[cfg(feature = "cdc")]
     #[error("the replication slot is lost: {0}")]
     Stream(&'static str),
 }

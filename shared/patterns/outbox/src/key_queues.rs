@@ -1,25 +1,25 @@
 //! Holds a key's later events back until Kafka has acknowledged its first.
 //!
-//! A broker keeps a producer's records in order by their sequence numbers, but only once it has taken one of
-//! them. Until then it takes any number, so a second request can succeed where the first has failed. One
-//! acknowledgement shows that the key's partition is past that point, and the rest can follow all at once.
+//! A broker orders a producer's records by their sequence numbers, but only once it has stored one of them. Until
+//! then it accepts any number, so a key's second event can be stored although its first was refused. One
+//! acknowledgement shows that the key's partition is past that point, and the rest can then be sent together.
 //!
-//! The producer has one request in flight, but librdkafka builds the next one early, and can still send it while
-//! the partition changes its leader. This file keeps each key's order then. `check_stored` keeps the refused events.
+//! The producer's limit of one request in flight does not prevent this: librdkafka builds the next request early,
+//! and can still send it while the partition changes its leader.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
-/// The keys, by their hash, that have events unacknowledged.
-pub(crate) struct Lanes<T>(HashMap<u64, Lane<T>>);
+/// A queue for each key, by its hash, that has unacknowledged events.
+pub(crate) struct KeyQueues<T>(HashMap<u64, Queue<T>>);
 
-struct Lane<T> {
+struct Queue<T> {
     unacknowledged: usize,
-    /// `None` once the lane is open.
+    /// The events that wait for the first one's acknowledgement. `None` once that has come.
     held: Option<Vec<T>>,
 }
 
-impl<T> Lanes<T> {
+impl<T> KeyQueues<T> {
     pub fn new() -> Self {
         Self(HashMap::new())
     }
@@ -28,20 +28,24 @@ impl<T> Lanes<T> {
         self.0.is_empty()
     }
 
-    /// Counts an event in. If it has to wait, returns the queue for it to join.
-    pub fn enter(&mut self, key: u64) -> Option<&mut Vec<T>> {
-        let lane = self.0.entry(key).or_insert(Lane { unacknowledged: 0, held: Some(Vec::new()) });
-        lane.unacknowledged += 1;
-        lane.held.as_mut().filter(|_| lane.unacknowledged > 1)
+    /// Returns the event if it may be sent now, and otherwise keeps it.
+    pub fn admit(&mut self, key: u64, event: T) -> Option<T> {
+        let queue = self.0.entry(key).or_insert(Queue { unacknowledged: 0, held: Some(Vec::new()) });
+        queue.unacknowledged += 1;
+        match &mut queue.held {
+            Some(held) if queue.unacknowledged > 1 => held.push(event),
+            _ => return Some(event),
+        }
+        None
     }
 
-    /// Counts an acknowledged event out, and returns those that waited for it.
-    pub fn leave(&mut self, key: u64) -> Vec<T> {
-        let Entry::Occupied(mut lane) = self.0.entry(key) else { return Vec::new() };
-        let held = lane.get_mut().held.take().unwrap_or_default();
-        lane.get_mut().unacknowledged -= 1;
-        if lane.get().unacknowledged == 0 {
-            lane.remove();
+    /// Notes that one of the key's events was acknowledged, and returns those that waited for that.
+    pub fn acknowledge(&mut self, key: u64) -> Vec<T> {
+        let Entry::Occupied(mut queue) = self.0.entry(key) else { return Vec::new() };
+        let held = queue.get_mut().held.take().unwrap_or_default();
+        queue.get_mut().unacknowledged -= 1;
+        if queue.get().unacknowledged == 0 {
+            queue.remove();
         }
         held
     }

@@ -1,75 +1,66 @@
-//! The lock that makes one relay the leader, and the deleting that only its holder can do.
+//! The advisory lock that makes one relay the leader. Rows are deleted on the lock's connection, so a relay that
+//! has lost the lock can delete nothing.
 
 use std::time::Duration;
 
 use sqlx::postgres::types::Oid;
 use sqlx::{PgConnection, PgPool};
-use tokio::sync::mpsc::UnboundedReceiver;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
+use worker::{Found, Worker};
 
 use crate::error::Interruption;
-use crate::sender::Ticket;
+use crate::relay::WORKER;
+use crate::sender::InFlight;
 
 /// The advisory lock's key: "outbox" in ASCII.
 const LOCK: i64 = 0x6f75_7462_6f78;
-/// How often a waiting relay tries the lock. A blocking wait would hold a snapshot, and so hold back vacuum.
-const TRY_EVERY: Duration = Duration::from_millis(500);
-/// Well within the `idle_session_timeout` that takes the lock from a frozen leader.
-const HEARTBEAT: Duration = Duration::from_secs(1);
-/// A database that takes longer over a small statement is taken to be gone.
+/// How often a waiting relay asks for the lock. A blocking wait would hold a snapshot, and so hold back vacuum.
+const ELECT_EVERY: Duration = Duration::from_millis(500);
+/// If a small statement takes longer than this, the relay assumes that the database is gone.
 pub(crate) const DATABASE_TIMEOUT: Duration = Duration::from_secs(10);
-/// Acknowledgements gather for this long, since each delete costs the database a flush to disk.
-const DELETE_EVERY: Duration = Duration::from_millis(20);
 
 /// Holds the lock. Dropping it gives up the lead.
 pub(crate) struct Leader {
     connection: PgConnection,
+    worker: Worker,
     /// The table's file, which changes when the table is restored or truncated. Its positions are then used again,
-    /// for other events. So a term reads from, and deletes in, only the file that it began with.
+    /// for other events. So a leader reads and deletes only while the table has the file that it began with.
     pub table_file: Oid,
+    /// The sequence's value at the last delete. A lower one means that the table's data was restored.
+    highest_position: i64,
 }
 
 impl Leader {
     /// Waits until this relay leads.
     pub async fn elect(pool: &PgPool) -> Result<Self, Interruption> {
         let mut connection = connect(pool).await?;
-        let expire = sqlx::query("set idle_session_timeout = '5s'");
-        timeout(DATABASE_TIMEOUT, expire.execute(&mut connection)).await??;
-        loop {
-            let lock = sqlx::query_scalar("select pg_try_advisory_lock($1)").bind(LOCK);
-            if timeout(DATABASE_TIMEOUT, lock.fetch_one(&mut connection)).await?? {
-                let file = sqlx::query_scalar("select pg_relation_filenode('outbox')");
-                let table_file = timeout(DATABASE_TIMEOUT, file.fetch_one(&mut connection)).await??;
-                return Ok(Self { connection, table_file });
-            }
-            sleep(TRY_EVERY).await;
+        let mut worker = Worker::new(WORKER, DATABASE_TIMEOUT).every(ELECT_EVERY);
+        // The server closes the session of a leader that freezes, which frees the lock.
+        worker.round(sqlx::query("set idle_session_timeout = '5s'").execute(&mut connection)).await??;
+        let try_lock = || sqlx::query_scalar::<_, bool>("select pg_try_advisory_lock($1)").bind(LOCK);
+        while !worker.round(try_lock().fetch_one(&mut connection)).await?? {
+            worker.pause(Found::Nothing).await;
         }
+        let file = sqlx::query_scalar("select pg_relation_filenode('outbox')");
+        let table_file = worker.round(file.fetch_one(&mut connection)).await??;
+        Ok(Self { connection, worker, table_file, highest_position: i64::MIN })
     }
 
-    /// Deletes the rows that Kafka has acknowledged, until there will be no more.
-    pub async fn delete_all(
-        mut self,
-        mut acknowledged: UnboundedReceiver<Ticket>,
-    ) -> Result<(), Interruption> {
-        let (mut tickets, mut highest_position) = (Vec::new(), i64::MIN);
-        while timeout(HEARTBEAT, acknowledged.recv_many(&mut tickets, usize::MAX)).await != Ok(0) {
-            // With nothing to delete, this is the heartbeat.
-            let positions: Vec<i64> = tickets.iter().map(|ticket| ticket.position).collect();
-            // After a restore these positions may name other events. So if the file is new, or the sequence has
-            // gone back, nothing is deleted and the term ends.
-            let delete = sqlx::query_scalar(
-                "with current as (select last_value from outbox_position_seq
-                                  where pg_relation_filenode('outbox') = $2 and last_value >= $3),
-                      deleted as (delete from outbox where position = any($1) and exists (select from current))
-                 select last_value from current",
-            );
-            let delete = delete.bind(positions).bind(self.table_file).bind(highest_position);
-            let current = timeout(DATABASE_TIMEOUT, delete.fetch_optional(&mut self.connection)).await??;
-            highest_position = current.ok_or(Interruption::TableRestored)?;
-            metrics::counter!("outbox_events_relayed_total").increment(tickets.len() as u64);
-            tickets.clear();
-            sleep(DELETE_EVERY).await;
-        }
+    /// Deletes these rows. A call with none is the heartbeat that keeps the session, and so the lock.
+    pub async fn delete(&mut self, rows: &[InFlight]) -> Result<(), Interruption> {
+        let positions: Vec<i64> = rows.iter().map(|row| row.position).collect();
+        // After a restore these positions may belong to other events. So if the file is new, or the sequence has
+        // gone back, nothing is deleted and the relay starts again.
+        let delete = sqlx::query_scalar(
+            "with current as (select last_value from outbox_position_seq
+                              where pg_relation_filenode('outbox') = $2 and last_value >= $3),
+                  deleted as (delete from outbox where position = any($1) and exists (select from current))
+             select last_value from current",
+        );
+        let delete = delete.bind(positions).bind(self.table_file).bind(self.highest_position);
+        let current = self.worker.round(delete.fetch_optional(&mut self.connection)).await??;
+        self.highest_position = current.ok_or(Interruption::TableRestored)?;
+        metrics::counter!("outbox_events_relayed_total").increment(rows.len() as u64);
         Ok(())
     }
 }
@@ -77,7 +68,7 @@ impl Leader {
 /// A connection of the relay's own, set up like the pool's but never returned to it.
 pub(crate) async fn connect(pool: &PgPool) -> Result<PgConnection, Interruption> {
     let mut connection = pool.acquire().await?.detach();
-    // The table's size swings too fast for its statistics, and the primary key is always the right way in.
+    // The table's size changes too fast for the planner's statistics, and an index scan is always the best plan.
     let settings = sqlx::raw_sql(
         "set enable_seqscan = off; set enable_bitmapscan = off; set jit = off;
          set plan_cache_mode = force_generic_plan; set statement_timeout = '1min';

@@ -3,13 +3,12 @@
 use std::time::Duration;
 
 use sqlx::postgres::types::Oid;
-use sqlx::{FromRow, PgConnection, PgPool};
-use tokio::sync::Notify;
-use tokio::time::{Instant, sleep, timeout};
+use sqlx::{PgConnection, PgPool};
+use tokio::time::{Instant, timeout};
+use worker::Found;
 
 use crate::error::Interruption;
 use crate::leader::{self, DATABASE_TIMEOUT};
-use crate::sender::Sender;
 use crate::table::Row;
 use crate::unseen::Unseen;
 
@@ -17,28 +16,19 @@ use crate::unseen::Unseen;
 const BATCH_ROWS: usize = 2000;
 /// ...but stops after this many bytes, since an event may be large.
 pub(crate) const BATCH_BYTES: usize = 2 << 20;
-/// The pause between reads while events flow: about as long as a commit takes.
-const SHORTEST_PAUSE: Duration = Duration::from_millis(2);
-/// The pause when all is quiet, and so the longest wait for an event that another replica published.
-const LONGEST_PAUSE: Duration = Duration::from_millis(100);
-/// How often to ask which gaps can no longer fill.
-const SETTLE_EVERY: Duration = Duration::from_secs(1);
-/// A term's first read may walk over millions of deleted rows.
-const READ_TIMEOUT: Duration = Duration::from_secs(60);
+/// How often to ask which gaps in the positions can no longer be filled.
+const CHECK_WRITERS_EVERY: Duration = Duration::from_secs(1);
 
-pub(crate) struct Poller<'a> {
+pub(crate) struct Poller {
     connection: PgConnection,
     /// See [`Leader::table_file`](leader::Leader::table_file).
     table_file: Oid,
-    nudge: &'a Notify,
-    sender: &'a Sender,
-    pause: Duration,
     pub unseen: Unseen,
-    /// Every transaction that took a position below this one has ended.
-    settled: i64,
-    /// Once these have ended too, `settled` moves up.
+    /// Every transaction that took a position below this one has ended, so no new row can appear there.
+    final_below: i64,
+    /// Once these have ended too, `final_below` moves up to their `next_position`.
     awaited: Writers,
-    checked: Instant,
+    writers_checked_at: Instant,
 }
 
 /// The transactions that were writing to the table just after `next_position` was read.
@@ -48,47 +38,27 @@ struct Writers {
     open: Vec<String>,
 }
 
-impl<'a> Poller<'a> {
-    pub async fn new(
-        pool: &PgPool,
-        table_file: Oid,
-        nudge: &'a Notify,
-        sender: &'a Sender,
-    ) -> Result<Self, Interruption> {
+impl Poller {
+    pub async fn connect(pool: &PgPool, table_file: Oid) -> Result<Self, Interruption> {
         Ok(Self {
             connection: leader::connect(pool).await?,
             table_file,
-            nudge,
-            sender,
-            pause: SHORTEST_PAUSE,
             unseen: Unseen::everything(),
-            settled: i64::MIN,
+            final_below: i64::MIN,
             awaited: Writers::default(),
-            checked: Instant::now(),
+            writers_checked_at: Instant::now(),
         })
     }
 
-    /// Sends batches until the table has no more, then pauses.
-    pub async fn poll(&mut self) -> Result<(), Interruption> {
-        while self.send_batch().await? {}
-        if timeout(self.pause, self.nudge.notified()).await.is_ok() {
-            // The nudge comes before the commit.
-            self.pause = SHORTEST_PAUSE;
-            sleep(SHORTEST_PAUSE).await;
-        } else {
-            self.pause = LONGEST_PAUSE.min(self.pause * 2);
+    /// Returns the oldest rows that it has not returned before, and whether more may be waiting.
+    pub async fn read(&mut self) -> Result<(Vec<Row>, Found), Interruption> {
+        if self.writers_checked_at.elapsed() > CHECK_WRITERS_EVERY {
+            self.check_writers().await?;
         }
-        Ok(())
-    }
-
-    /// Sends the oldest unseen rows, and says whether more may be waiting.
-    async fn send_batch(&mut self) -> Result<bool, Interruption> {
-        if self.checked.elapsed() > SETTLE_EVERY {
-            self.settle().await?;
-        }
-        // The gaps and the new rows are read in one snapshot: whoever sees an event sees all that came before it.
+        // One statement reads the gaps and the new rows. With two, a key's first event could commit into a gap
+        // between them, and only its second event be read.
         let (starts, ends) = self.unseen.bounds();
-        let read = sqlx::query(
+        let read = sqlx::query_as(
             "select position, topic, key, payload from (
                  select found.*, sum(octet_length(payload)) over (order by position rows unbounded preceding) as bytes
                  from unnest($1::int8[], $2::int8[]) as unseen (low, high),
@@ -99,28 +69,29 @@ impl<'a> Poller<'a> {
              order by position limit $3",
         );
         let read = read.bind(starts).bind(ends).bind(BATCH_ROWS as i64).bind(BATCH_BYTES as i64);
-        let rows =
-            timeout(READ_TIMEOUT, read.bind(self.table_file).fetch_all(&mut self.connection)).await??;
+        let rows: Vec<Row> = read.bind(self.table_file).fetch_all(&mut self.connection).await?;
 
-        let (mut bytes, mut searched_below) = (0, i64::MAX);
         for row in &rows {
-            let row = Row::from_row(row)?;
-            bytes += row.payload.len();
-            searched_below = row.position;
             self.unseen.remove(row.position);
-            self.sender.send(row).await?;
-            self.pause = SHORTEST_PAUSE;
         }
-        // A position that is settled and still empty was rolled back, or relayed in an earlier term.
-        self.unseen.remove_below(self.settled.min(searched_below));
-        Ok(rows.len() == BATCH_ROWS || bytes >= BATCH_BYTES)
+        // A position that is final and was found empty was rolled back, or deleted by an earlier leader.
+        let searched_below = rows.last().map_or(i64::MAX, |last| last.position);
+        self.unseen.remove_below(self.final_below.min(searched_below));
+
+        let bytes: usize = rows.iter().map(|row| row.payload.len()).sum();
+        let found = match rows.len() {
+            0 => Found::Nothing,
+            count if count == BATCH_ROWS || bytes >= BATCH_BYTES => Found::More,
+            _ => Found::Some,
+        };
+        Ok((rows, found))
     }
 
-    /// Finds out which gaps can no longer fill, and returns the next position that a writer will take.
+    /// Moves `final_below` up, and returns the next position that a writer will take.
     ///
-    /// A writer locks the table before it takes a position, and keeps that lock until its commit can be seen.
-    /// So the locks tell who could still fill a gap, and a long transaction that published nothing is not one.
-    pub async fn settle(&mut self) -> Result<i64, Interruption> {
+    /// An insert locks the table before it takes a position, and keeps that lock until its commit is visible.
+    /// So `pg_locks` lists every transaction that could still fill a gap, and none that published nothing.
+    pub async fn check_writers(&mut self) -> Result<i64, Interruption> {
         let next = sqlx::query_scalar("select last_value + is_called::int from outbox_position_seq");
         let next_position = timeout(DATABASE_TIMEOUT, next.fetch_one(&mut self.connection)).await??;
         let writers = sqlx::query_scalar(
@@ -130,13 +101,17 @@ impl<'a> Poller<'a> {
         );
         let open: Vec<String> = timeout(DATABASE_TIMEOUT, writers.fetch_all(&mut self.connection)).await??;
         if !self.awaited.open.iter().any(|writer| open.contains(writer)) {
-            self.settled = if open.is_empty() { next_position } else { self.awaited.next_position };
+            self.final_below = if open.is_empty() { next_position } else { self.awaited.next_position };
             self.awaited = Writers { next_position, open };
         }
-        self.checked = Instant::now();
+        self.writers_checked_at = Instant::now();
         Ok(next_position)
     }
+}
 
+/// What CDC asks of the table, on the same connection.
+#[cfg(feature = "cdc")]
+impl Poller {
     /// Waits until the table shows a row at each of `positions`.
     pub async fn wait_for_rows(&mut self, positions: &[i64]) -> Result<(), Interruption> {
         let started = Instant::now();
@@ -152,8 +127,8 @@ impl<'a> Poller<'a> {
             if started.elapsed() > DATABASE_TIMEOUT {
                 return Err(Interruption::CommitsUnconfirmed);
             }
-            // Most waits are over at once, and a long one must not keep the database busy.
-            sleep(LONGEST_PAUSE.min(started.elapsed())).await;
+            // The rows usually show within a millisecond. The pause grows, so a long wait makes few queries.
+            tokio::time::sleep(crate::reader::LONGEST_PAUSE.min(started.elapsed())).await;
         }
     }
 

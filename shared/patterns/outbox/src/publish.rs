@@ -1,18 +1,20 @@
-//! Writes events to the outbox table, in the caller's transaction.
+//! The publisher's API: checks events, and turns them into rows for [`pattern::store`].
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use events::{Envelope, Event};
 use rdkafka::ClientConfig;
-use sqlx::{PgPool, Postgres, Transaction};
-use tokio::sync::Notify;
+use sqlx::postgres::PgArguments;
+use sqlx::query::Query;
+use sqlx::{AssertSqlSafe, PgPool, Postgres, Transaction};
+use worker::WakeUp;
 
-use crate::{Error, Relay};
+use crate::{Error, Relay, pattern};
 
 /// The most that an event's envelope and key may take together.
 ///
-/// A Kafka record may take 1,000,000 bytes with its framing. A row that is larger could never leave.
+/// A Kafka record may take 1,000,000 bytes with its framing. A larger event would stay in the table for ever.
 pub const MAX_EVENT_BYTES: usize = 999_000;
 
 /// Where a service publishes its events. Clones are cheap.
@@ -21,7 +23,7 @@ pub struct Outbox {
     source: Arc<str>,
     event_types: Arc<Vec<&'static str>>,
     topics: Arc<Vec<&'static str>>,
-    nudge: Arc<Notify>,
+    wake_up: WakeUp,
     keeps_journal: Arc<AtomicBool>,
 }
 
@@ -32,7 +34,7 @@ impl Outbox {
             source: source.into(),
             event_types: Arc::default(),
             topics: Arc::default(),
-            nudge: Arc::default(),
+            wake_up: WakeUp::default(),
             keeps_journal: Arc::default(),
         }
     }
@@ -85,36 +87,24 @@ impl Outbox {
         if events.is_empty() {
             return Ok(());
         }
-        let (ids, keys, payloads): (Vec<_>, Vec<_>, Vec<_>) =
-            events.iter().map(|event| self.seal(event)).collect::<Result<_, _>>()?;
-        sqlx::query(
-            "with journal as (
-                 insert into outbox_journal (event_id, type, key)
-                 select id, $4, key from unnest($5::text[], $2::text[]) as event (id, key) where $6)
-             insert into outbox (topic, key, payload)
-             select $1, key, payload from unnest($2::text[], $3::text[]) with ordinality as event (key, payload, n)
-             order by n",
-        )
-        .bind(E::TOPIC)
-        .bind(keys)
-        .bind(payloads)
-        .bind(E::TYPE)
-        .bind(ids)
-        .bind(self.keeps_journal.load(Ordering::Relaxed))
-        .execute(&mut **tx)
-        .await?;
-        // Not PostgreSQL's `notify`, which makes all the commits that use it wait for each other.
-        self.nudge.notify_one();
+        let (ids, keys, payloads) =
+            events.iter().map(|event| self.encode(event)).collect::<Result<_, _>>()?;
+        let journal = self.keeps_journal.load(Ordering::Relaxed);
+        pattern::store(tx, NewEvents { topic: E::TOPIC, event_type: E::TYPE, ids, keys, payloads, journal })
+            .await?;
+        // This wakes only this replica's relay. PostgreSQL's `notify` would reach them all, but it makes the
+        // commits that use it wait for each other.
+        self.wake_up.wake();
         Ok(())
     }
 
     /// A relay that polls the table. `kafka` holds the brokers and any credentials.
     pub fn relay(&self, pool: &PgPool, kafka: &ClientConfig) -> Relay {
-        Relay::new(pool, kafka, &self.nudge)
+        Relay::new(pool, kafka, &self.wake_up)
     }
 
     /// The event's id, its key, and its envelope as JSON.
-    fn seal<E: Event>(&self, event: &E) -> Result<(String, String, String), Error> {
+    fn encode<E: Event>(&self, event: &E) -> Result<(String, String, String), Error> {
         let envelope = Envelope::new(&self.source, event);
         let payload = serde_json::to_string(&envelope)?;
         let bytes = envelope.partitionkey.len() + payload.len();
@@ -122,5 +112,32 @@ impl Outbox {
             return Err(Error::TooLarge { bytes, limit: MAX_EVENT_BYTES });
         }
         Ok((envelope.id, envelope.partitionkey, payload))
+    }
+}
+
+/// Events of one type, as columns.
+pub(crate) struct NewEvents {
+    topic: &'static str,
+    event_type: &'static str,
+    ids: Vec<String>,
+    keys: Vec<String>,
+    payloads: Vec<String>,
+    journal: bool,
+}
+
+impl NewEvents {
+    /// Lets `statement` read these events as the table `new_events`, where `n` is their order.
+    /// The journal is written by the same statement, which saves a round trip.
+    pub fn bind_to(self, statement: &'static str) -> Query<'static, Postgres, PgArguments> {
+        let sql = format!(
+            "with new_events as (
+                 select $1::text as topic, * from unnest($2::text[], $3::text[]) with ordinality as event (key, payload, n)),
+             journal as (
+                 insert into outbox_journal (event_id, type, key)
+                 select id, $4, key from unnest($5::text[], $2::text[]) as event (id, key) where $6)
+             {statement}"
+        );
+        let query = sqlx::query(AssertSqlSafe(sql)).bind(self.topic).bind(self.keys).bind(self.payloads);
+        query.bind(self.event_type).bind(self.ids).bind(self.journal)
     }
 }

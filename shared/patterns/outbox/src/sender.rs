@@ -1,4 +1,4 @@
-//! Hands rows to Kafka without waiting for each, and passes on those it acknowledges. Both relays use it.
+//! Hands rows to Kafka without waiting for each, and reports those that Kafka has stored.
 
 use std::convert::Infallible;
 use std::hash::{BuildHasher, RandomState};
@@ -10,10 +10,10 @@ use rdkafka::producer::{BaseRecord, DeliveryResult, ProducerContext, ThreadedPro
 use rdkafka::{ClientConfig, ClientContext, Message};
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::error::Interruption;
-use crate::lanes::Lanes;
+use crate::key_queues::KeyQueues;
 use crate::table::Row;
 
 /// How much may be sent but not yet deleted. It bounds the relay's memory, and what a crash repeats.
@@ -24,92 +24,112 @@ const RECORD_OVERHEAD: usize = 256;
 const KAFKA_TIMEOUT: Duration = Duration::from_secs(10);
 /// How often that is checked.
 const CHECK_EVERY: Duration = Duration::from_secs(1);
+/// Acknowledgements gather for this long, since each delete costs the database a flush to disk.
+const DELETE_EVERY: Duration = Duration::from_millis(20);
+/// Well within the `idle_session_timeout` that takes the lock from a frozen leader.
+const HEARTBEAT: Duration = Duration::from_secs(1);
 
-/// Sends each key's rows in the order given. After a failure it must be dropped, with all that it holds.
+/// Sends each key's rows in the order given. After a failure it must be dropped, so that its queued rows cannot
+/// overtake the one that failed.
 pub(crate) struct Sender {
     producer: ThreadedProducer<Reporter>,
     window: Arc<Semaphore>,
-    lanes: Mutex<Lanes<Held>>,
+    queues: Mutex<KeyQueues<(Row, InFlight)>>,
     hasher: RandomState,
 }
 
-/// Follows a row on its way, and takes up room in the window until it is dropped.
-pub(crate) struct Ticket {
+/// A row between its sending and its deletion. Dropping this frees the row's share of the window.
+pub(crate) struct InFlight {
     pub position: i64,
-    lane: u64,
-    _room: Option<OwnedSemaphorePermit>,
+    key_hash: u64,
+    _permit: Option<OwnedSemaphorePermit>,
 }
 
-struct Held {
-    topic: String,
-    key: String,
-    payload: String,
-    ticket: Ticket,
-}
+/// The producer's delivery reports: each is a row that Kafka stored, or a failure.
+pub(crate) type Reports = UnboundedReceiver<Result<InFlight, Interruption>>;
 
-/// Kafka's answer for one row.
-type Report = Result<Ticket, Interruption>;
+/// The rows that Kafka has stored, and which may now be deleted.
+pub(crate) struct Acknowledgements(UnboundedReceiver<InFlight>);
+
+impl Acknowledgements {
+    pub fn channel() -> (UnboundedSender<InFlight>, Self) {
+        let (acknowledge, acknowledged) = mpsc::unbounded_channel();
+        (acknowledge, Self(acknowledged))
+    }
+
+    /// The rows acknowledged since the last call. After a second with none, the batch is empty, which makes the
+    /// leader's heartbeat. `None` means that Kafka has failed, and no more will come.
+    pub async fn next_batch(&mut self) -> Option<Vec<InFlight>> {
+        sleep(DELETE_EVERY).await;
+        let mut rows = Vec::new();
+        let is_closed = timeout(HEARTBEAT, self.0.recv_many(&mut rows, usize::MAX)).await == Ok(0);
+        (!is_closed).then_some(rows)
+    }
+}
 
 impl Sender {
-    pub fn new(kafka: &ClientConfig) -> Result<(Self, UnboundedReceiver<Report>), Interruption> {
+    pub fn new(kafka: &ClientConfig) -> Result<(Self, Reports), Interruption> {
         let (reporter, reports) = mpsc::unbounded_channel();
         let sender = Self {
             producer: settings(kafka)
                 .create_with_context(Reporter(reporter))
                 .map_err(Interruption::Producer)?,
             window: Arc::new(Semaphore::new(WINDOW_BYTES as usize)),
-            lanes: Mutex::new(Lanes::new()),
+            queues: Mutex::new(KeyQueues::new()),
             hasher: RandomState::new(),
         };
         Ok((sender, reports))
     }
 
     /// Queues a row, once the window has room for it.
-    pub async fn send(&self, Row { position, topic, key, payload }: Row<'_>) -> Result<(), Interruption> {
-        let bytes = (key.len() + payload.len() + RECORD_OVERHEAD).min(WINDOW_BYTES as usize);
-        let room = self.window.clone().acquire_many_owned(bytes as u32).await.ok();
-        let ticket = Ticket { position, lane: self.hasher.hash_one((topic, key)), _room: room };
-        match self.lanes.lock().await.enter(ticket.lane) {
-            Some(queue) => {
-                queue.push(Held { topic: topic.into(), key: key.into(), payload: payload.into(), ticket })
-            }
-            None => self.produce(topic, key, payload, ticket)?,
+    pub async fn send(&self, row: Row) -> Result<(), Interruption> {
+        let bytes = (row.key.len() + row.payload.len() + RECORD_OVERHEAD).min(WINDOW_BYTES as usize);
+        let permit = self.window.clone().acquire_many_owned(bytes as u32).await.ok();
+        let key_hash = self.hasher.hash_one((&row.topic, &row.key));
+        let in_flight = InFlight { position: row.position, key_hash, _permit: permit };
+        match self.queues.lock().await.admit(key_hash, (row, in_flight)) {
+            Some((row, in_flight)) => self.produce(&row, in_flight),
+            None => Ok(()),
         }
-        Ok(())
     }
 
     /// Passes on each acknowledgement as it comes, so that a slow partition holds up no other.
-    pub async fn listen(
+    /// It ends when Kafka refuses a row, or acknowledges none for too long.
+    pub async fn forward_until_failure(
         &self,
-        mut reports: UnboundedReceiver<Report>,
-        acknowledged: UnboundedSender<Ticket>,
+        mut reports: Reports,
+        acknowledge: UnboundedSender<InFlight>,
     ) -> Result<Infallible, Interruption> {
-        let (mut answers, mut progressed) = (Vec::new(), Instant::now());
+        let (mut batch, mut progressed_at) = (Vec::new(), Instant::now());
         loop {
-            let _ = timeout(CHECK_EVERY, reports.recv_many(&mut answers, usize::MAX)).await;
-            let mut lanes = self.lanes.lock().await;
-            if lanes.is_empty() || !answers.is_empty() {
-                progressed = Instant::now();
-            } else if progressed.elapsed() > KAFKA_TIMEOUT {
+            let _ = timeout(CHECK_EVERY, reports.recv_many(&mut batch, usize::MAX)).await;
+            let mut queues = self.queues.lock().await;
+            if queues.is_empty() || !batch.is_empty() {
+                progressed_at = Instant::now();
+            } else if progressed_at.elapsed() > KAFKA_TIMEOUT {
                 return Err(Interruption::KafkaSilent(KAFKA_TIMEOUT));
             }
-            for answer in answers.drain(..) {
-                let ticket = answer?;
-                for held in lanes.leave(ticket.lane) {
-                    self.produce(&held.topic, &held.key, &held.payload, held.ticket)?;
+            for report in batch.drain(..) {
+                let stored = report?;
+                for (row, in_flight) in queues.acknowledge(stored.key_hash) {
+                    self.produce(&row, in_flight)?;
                 }
-                let _ = acknowledged.send(ticket);
+                let _ = acknowledge.send(stored);
             }
         }
     }
 
     /// Waits until every row that was queued has been deleted.
-    pub async fn emptied(&self) {
+    pub async fn all_deleted(&self) {
         drop(self.window.acquire_many(WINDOW_BYTES).await);
     }
 
-    fn produce(&self, topic: &str, key: &str, payload: &str, ticket: Ticket) -> Result<(), Interruption> {
-        let record = BaseRecord::with_opaque_to(topic, Box::new(ticket));
+    fn produce(
+        &self,
+        Row { topic, key, payload, .. }: &Row,
+        in_flight: InFlight,
+    ) -> Result<(), Interruption> {
+        let record = BaseRecord::with_opaque_to(topic, Box::new(in_flight));
         let record = record.key(key).payload(payload).headers(events::kafka::headers());
         self.producer.send(record).map_err(|(cause, record)| refused(&record.delivery_opaque, topic, cause))
     }
@@ -123,7 +143,7 @@ fn settings(kafka: &ClientConfig) -> ClientConfig {
         .set("message.timeout.ms", "0")
         .set("enable.gapless.guarantee", "true");
     let defaults = [
-        // Records gather by themselves while the requests before them are on their way.
+        // Batches form without a linger, while the request before them is in flight.
         ("linger.ms", "0"),
         ("compression.type", "lz4"),
         // A broker that is back is used within a second.
@@ -139,27 +159,27 @@ fn settings(kafka: &ClientConfig) -> ClientConfig {
     settings
 }
 
-fn refused(ticket: &Ticket, topic: &str, cause: KafkaError) -> Interruption {
-    Interruption::Refused { position: ticket.position, topic: topic.to_owned(), cause }
+fn refused(row: &InFlight, topic: &str, cause: KafkaError) -> Interruption {
+    Interruption::Refused { position: row.position, topic: topic.to_owned(), cause }
 }
 
-/// Carries Kafka's answers from the producer's thread to [`Sender::listen`].
-struct Reporter(UnboundedSender<Report>);
+/// Carries delivery reports from the producer's thread to [`Sender::forward_until_failure`].
+struct Reporter(UnboundedSender<Result<InFlight, Interruption>>);
 
 impl ClientContext for Reporter {}
 
 impl ProducerContext for Reporter {
-    type DeliveryOpaque = Box<Ticket>;
+    type DeliveryOpaque = Box<InFlight>;
 
-    fn delivery(&self, result: &DeliveryResult<'_>, ticket: Box<Ticket>) {
+    fn delivery(&self, result: &DeliveryResult<'_>, row: Box<InFlight>) {
         let (record, stored) = match result {
             Ok(record) => (record, events::kafka::check_stored(record.offset())),
             Err((cause, record)) => (record, Err(cause.clone())),
         };
-        // Once the term has ended nobody listens, and the row stays in the table for the next.
+        // Once the relay has stopped leading, the channel is closed. The row stays for the next leader.
         let _ = self.0.send(match stored {
-            Ok(()) => Ok(*ticket),
-            Err(cause) => Err(refused(&ticket, record.topic(), cause)),
+            Ok(()) => Ok(*row),
+            Err(cause) => Err(refused(&row, record.topic(), cause)),
         });
     }
 }

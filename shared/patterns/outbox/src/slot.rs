@@ -14,12 +14,11 @@ use tracing::warn;
 use uuid::Uuid;
 
 use crate::Error;
+use crate::table::SLOT_PREFIX;
 
-/// A slot's name must be unique on the whole server, so a random part follows.
-pub(crate) const NAME_PREFIX: &str = "outbox_";
 const PUBLICATION: &str = "outbox";
-/// A new slot waits for every open write on the server, and keeps log while it does, so it gives up and tries
-/// later. The other two limits drop the slot of a frozen relay.
+/// Making a slot waits for every open write on the server, which keeps its log meanwhile. `lock_timeout` ends that
+/// wait, and we try again later. The other two timeouts make the server drop the slot of a frozen relay.
 const SERVER_TIMEOUTS: &str = "-c lock_timeout=10s -c wal_sender_timeout=10s -c idle_session_timeout=10s";
 /// Covers the connection and the server's waits.
 const OPEN_TIMEOUT: Duration = Duration::from_secs(30);
@@ -72,7 +71,7 @@ impl Replication {
         Ok(replication)
     }
 
-    /// Makes a slot and starts its stream, however many tries that takes.
+    /// Makes a slot and starts its stream, however many attempts that takes.
     pub async fn open(self) -> Stream {
         loop {
             match timeout(OPEN_TIMEOUT, self.try_open()).await.map_err(failed).flatten() {
@@ -86,7 +85,7 @@ impl Replication {
     }
 
     async fn try_open(&self) -> Result<Stream, Error> {
-        let slot = format!("{NAME_PREFIX}{}", Uuid::new_v4().simple());
+        let slot = format!("{SLOT_PREFIX}{}", Uuid::new_v4().simple());
         let mut stream = self.connect(&slot).await?;
         let create =
             format!("CREATE_REPLICATION_SLOT {slot} TEMPORARY LOGICAL pgoutput (SNAPSHOT 'nothing')");
@@ -97,7 +96,7 @@ impl Replication {
     }
 
     async fn connect(&self, slot: &str) -> Result<Stream, Error> {
-        // A slot cannot use a publication that is younger than itself, so this comes first.
+        // A slot can use only a publication that existed when the slot was made.
         sqlx::query(
             "do $$ begin
                  create publication outbox for table outbox (position, topic, key, payload) with (publish = 'insert');

@@ -3,23 +3,24 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use sqlx::{Connection, FromRow, PgPool};
+use sqlx::migrate::Migrator;
+use sqlx::{FromRow, PgPool};
 
-use crate::{Error, slot};
+use crate::Error;
 
+/// How the name of a CDC relay's slot begins. It must be unique on the whole server, so a random part follows.
+pub(crate) const SLOT_PREFIX: &str = "outbox_";
 /// Rows deleted by one statement, which must end well within a statement timeout.
 const DELETE_BATCH: i64 = 10_000;
 
 /// Creates or upgrades the tables. Call it at every start, beside your own migrations.
 pub async fn migrate(pool: &PgPool) -> Result<(), Error> {
-    let mut migrator = sqlx::migrate!();
-    migrator.dangerous_set_table_name("_outbox_migrations");
-    // During a rolling upgrade, the older version must still start.
-    migrator.set_ignore_missing(true);
-    // The migrator keeps its lock after an error, so this connection must not go back to the pool.
-    let mut connection = pool.acquire().await?.detach();
-    migrator.run_direct(None, &mut connection, false).await.map_err(sqlx::Error::from)?;
-    Ok(connection.close().await?)
+    Ok(pg::migrator::run(pool, migrations()).await.map_err(sqlx::Error::from)?)
+}
+
+/// The migrations that [`migrate`] applies, for those who apply them in another way.
+pub fn migrations() -> Migrator {
+    pg::migrator::recorded_in("_outbox_migrations", sqlx::migrate!())
 }
 
 /// What is committed but not yet known to be in Kafka.
@@ -42,7 +43,7 @@ pub async fn backlog(pool: &PgPool) -> Result<Backlog, Error> {
                  where database = current_database() and starts_with(slot_name, $1)) as slot_lag_bytes
          from outbox",
     );
-    Ok(query.bind(slot::NAME_PREFIX).fetch_one(pool).await?)
+    Ok(query.bind(SLOT_PREFIX).fetch_one(pool).await?)
 }
 
 /// Deletes the journal's entries that are older than `age`.
@@ -60,9 +61,9 @@ pub async fn prune_journal(pool: &PgPool, age: Duration) -> Result<(), Error> {
 
 /// A row of the table, as a query or the write-ahead log gives it.
 #[derive(FromRow)]
-pub(crate) struct Row<'a> {
+pub(crate) struct Row {
     pub position: i64,
-    pub topic: &'a str,
-    pub key: &'a str,
-    pub payload: &'a str,
+    pub topic: String,
+    pub key: String,
+    pub payload: String,
 }

@@ -1,8 +1,8 @@
 //! The positions where a row may yet appear.
 //!
-//! Transactions commit out of order, so "after the last row read" would lose events. "From the start" loses
-//! none, but walks over every deleted row that an old transaction keeps from vacuum. So the relay remembers
-//! the gaps between the rows that it has read, and looks there too.
+//! Transactions commit out of order: row 8 can be visible before row 7. Reading only past the last row read would
+//! lose row 7. Reading from the start each time loses nothing, but steps over every deleted row that vacuum has not
+//! yet removed. So the relay remembers the gaps between the rows that it has read, and reads those too.
 
 use std::ops::Range;
 
@@ -19,10 +19,12 @@ impl Unseen {
         self.0.iter().map(|range| (range.start, range.end)).unzip()
     }
 
+    #[cfg(feature = "cdc")]
     pub fn contains(&self, position: i64) -> bool {
         self.find(position).is_some()
     }
 
+    #[cfg(feature = "cdc")]
     pub fn any_below(&self, position: i64) -> bool {
         self.0.first().is_some_and(|first| first.start < position)
     }

@@ -16,7 +16,7 @@ pub async fn run(pool: &PgPool, mut migrations: Migrator) -> Result<(), MigrateE
     // This connection never returns to the pool: it has no timeouts, and a failed migration keeps its lock.
     let mut connection = pool.acquire().await?.detach();
     sqlx::raw_sql(NO_TIMEOUTS).execute(&mut connection).await?;
-    // `Migrator::run` does the same, but its future is not `Send` when it is given a connection.
+    // `Migrator::run` is the usual call, but its future is not `Send` when it is given a connection.
     migrations.run_direct(None, &mut connection, false).await?;
     Ok(connection.close().await?)
 }

@@ -36,7 +36,7 @@ pub async fn show(tour: &Tour) -> Result<()> {
     print::lesson(
         "retries and crashes make every broker deliver twice now and then. The inbox records an event's id \
          in the handler's own transaction, so the second copy finds it taken and does nothing.",
-        &["shared/patterns/inbox/src/attempt.rs", "services/monolith/src/plays.rs"],
+        &["shared/patterns/inbox/src/pattern.rs", "services/monolith/src/plays.rs"],
     );
     Ok(())
 }

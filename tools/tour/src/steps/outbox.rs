@@ -47,7 +47,7 @@ pub async fn show(tour: &Tour) -> Result<()> {
     print::lesson(
         "a database and a broker share no transaction, so writing to both loses an event sooner or later. \
          Here the event is a row in the episode's own transaction, and a relay sends it when it can.",
-        &["services/podcasts/src/episodes.rs", "shared/patterns/outbox/src/publish.rs"],
+        &["services/podcasts/src/episodes.rs", "shared/patterns/outbox/src/pattern.rs"],
     );
     Ok(())
 }

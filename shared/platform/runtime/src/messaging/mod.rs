@@ -12,7 +12,7 @@ use axum::routing::post;
 use clap::{Args, ValueEnum};
 pub use consumers::Consumers;
 use events::Event;
-use inbox::{Inbox, Outcome};
+use inbox::{EventStatus, Inbox};
 use kafka_admin::{KafkaSettings, TopicSettings};
 use outbox::Outbox;
 use rdkafka::ClientConfig;
@@ -158,6 +158,6 @@ impl Service {
 async fn outcomes(
     State(db): State<PgPool>,
     Json(event_ids): Json<Vec<String>>,
-) -> Result<Json<Vec<Outcome>>> {
+) -> Result<Json<Vec<EventStatus>>> {
     Ok(Json(inbox::outcomes(&db, &event_ids).await?))
 }

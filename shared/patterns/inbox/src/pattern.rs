@@ -1,0 +1,34 @@
+//! The inbox, or idempotent consumer. Kafka may deliver an event many times, and it takes effect once.
+//!
+//! The table `inbox` holds the id of each event that a consumer has seen, under a primary key. The id is inserted in
+//! the same transaction as the handler's writes, so the two commit together or not at all:
+//!
+//! - After a crash or an error before the commit, neither is there, and the event is handled again.
+//! - After the commit, another copy of the event finds its id in the table, and is skipped.
+
+use anyhow::Result;
+
+use crate::Tx;
+use crate::batch::Batch;
+use crate::record::EventId;
+
+/// Handles a batch of events from one Kafka partition. If a handler fails, all of it rolls back, and the caller
+/// finds the event at fault and sets it aside for a retry.
+pub(crate) async fn handle_once<S>(batch: &mut Batch<'_, S>) -> Result<()> {
+    let mut tx = batch.begin().await?;
+    let new_ids = insert_ids(&mut tx, batch).await?;
+    batch.call_handlers(&mut tx, new_ids).await?; // Only for the new events. The handlers write in `tx`.
+    batch.save_position(&mut tx).await?; // The Kafka offset from which to read on after a restart.
+    Ok(tx.commit().await?)
+}
+
+/// Inserts the events' ids, and returns those that were not in the table yet.
+async fn insert_ids<S>(tx: &mut Tx, batch: &mut Batch<'_, S>) -> sqlx::Result<Vec<EventId>> {
+    let insert = batch.bind_to(
+        "insert into inbox (consumer, source, event_id)
+         select consumer, source, event_id from batch
+         on conflict do nothing
+         returning source, event_id",
+    );
+    insert.fetch_all(&mut **tx).await
+}

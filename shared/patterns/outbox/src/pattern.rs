@@ -1,0 +1,42 @@
+//! The transactional outbox. A change and its event commit together, and a relay sends the event to Kafka later.
+//!
+//! The relay is the two loops below. They run side by side, in one replica at a time. If either fails, or the
+//! process dies, a relay starts again from the oldest row in the table. So every event is sent at least once.
+
+use std::convert::Infallible;
+
+use sqlx::{Postgres, Transaction};
+
+use crate::error::Interruption;
+use crate::leader::Leader;
+use crate::publish::NewEvents;
+use crate::reader::Reader;
+use crate::sender::{Acknowledgements, Sender};
+
+/// `Outbox::publish` calls this with the transaction that holds the caller's own change. If that commits, the
+/// events are stored. If it rolls back, they never existed. Kafka takes no part, and may be down.
+pub(crate) async fn store(tx: &mut Transaction<'_, Postgres>, events: NewEvents) -> sqlx::Result<()> {
+    let insert =
+        "insert into outbox (topic, key, payload) select topic, key, payload from new_events order by n";
+    events.bind_to(insert).execute(&mut **tx).await?;
+    Ok(())
+}
+
+/// Sends each committed row to Kafka, oldest first. It does not wait for Kafka's answer, and deletes nothing.
+pub(crate) async fn send_rows(mut outbox: Reader, kafka: &Sender) -> Result<Infallible, Interruption> {
+    loop {
+        for row in outbox.next_rows().await? {
+            kafka.send(row).await?;
+        }
+    }
+}
+
+/// Deletes a row only after Kafka has acknowledged it, so no event is lost.
+pub(crate) async fn delete_rows(mut kafka: Acknowledgements, mut outbox: Leader) -> Result<(), Interruption> {
+    while let Some(acknowledged) = kafka.next_batch().await {
+        // A crash here leaves rows that Kafka has already. They are sent again with the same event ids,
+        // by which a consumer can drop the duplicates.
+        outbox.delete(&acknowledged).await?;
+    }
+    Ok(())
+}
