@@ -25,7 +25,7 @@ use crate::{App, artists};
 const TRACKS: RangeInclusive<i64> = 1..=200;
 /// Up to a day.
 const DURATION_SECONDS: RangeInclusive<i64> = 1..=86_400;
-/// What the column holds, rounded down.
+/// A round number that fits the `integer` column.
 const COPIES: RangeInclusive<i64> = 1..=1_000_000_000;
 
 pub fn routes() -> OpenApiRouter<App> {
@@ -159,7 +159,7 @@ async fn get_release(State(app): State<App>, Path(id): Path<Uuid>) -> Result<Jso
     Ok(Json(find(&app.db, id).await?))
 }
 
-/// One statement, so that each version belongs to the values beside it.
+/// Reads in one statement, so that a concurrent edit cannot pair a new version number with old values.
 async fn details(State(app): State<App>, Path(id): Path<Uuid>) -> Result<Json<ReleaseDetails>> {
     let details = sqlx::query_as(
         "select releases.id, title, artist_id, name as artist_name, version as artist_version, owner_id as payee_id,

@@ -1,7 +1,8 @@
-//! Charges and refunds: payments' part in both sagas.
+//! Charges and refunds: payments' part in the order saga and the subscription saga.
 //!
-//! A charge is decided once, and the row under its reference is that decision. So a repeat takes no more
-//! money, a late copy of a refused charge stays refused, and a charge that comes after its undo does nothing.
+//! A charge's reference is the id of its order or subscription. The outcome is stored under that reference, and
+//! never decided again. So a repeat takes no more money, a late copy of a refused charge stays refused, and a
+//! charge that arrives after its own refund does nothing.
 
 use axum::Router;
 use axum::extract::State;
@@ -17,9 +18,9 @@ use uuid::Uuid;
 use crate::App;
 use crate::wallet::{self, Event};
 
-/// Moves money from the payer's wallet to the payee's royalties, if it is there.
+/// Moves money from the payer's wallet to the payee's royalties, if the wallet holds enough.
 ///
-/// Gives `None` if the reference already names a different charge.
+/// Returns `None` if the reference already names a different charge.
 pub async fn take(
     tx: &mut Tx,
     outbox: &Outbox,
@@ -27,7 +28,7 @@ pub async fn take(
     charge: &Charge,
 ) -> Result<Option<ChargeOutcome>, outbox::Error> {
     let Charge { purpose, payer_id: user_id, payee_id: payee, amount } = *charge;
-    // This waits for a repeat or an undo that is running at the same moment.
+    // This waits for a repeat or a refund of this charge that is running at the same moment.
     let insert = sqlx::query(
         "insert into charges (reference, status, purpose, payer_id, payee_id, amount)
          values ($1, 'taken', $2, $3, $4, $5) on conflict do nothing",
@@ -47,7 +48,7 @@ pub async fn take(
     Ok(Some(ChargeOutcome::InsufficientFunds))
 }
 
-/// Gives a charge back if it was taken, and cancels it if it has not come yet. This is never refused.
+/// Refunds a charge that was taken, or blocks one that has not arrived yet. This is never refused.
 pub async fn refund(tx: &mut Tx, outbox: &Outbox, reference: Uuid) -> Result<(), outbox::Error> {
     let undone: Option<(Purpose, Uuid, Uuid, i64)> = sqlx::query_as(
         "with undone as (
@@ -90,7 +91,7 @@ async fn earlier_outcome(
     }))
 }
 
-/// The two as commands, for an orchestrator.
+/// Charge and refund as HTTP routes, which musician's order saga calls.
 pub(crate) fn routes() -> Router<App> {
     Router::new().route("/charges/{reference}", put(charge_command).delete(refund_command))
 }

@@ -4,7 +4,7 @@ use anyhow::ensure;
 use contracts::Currency;
 use sqlx::PgPool;
 
-/// Amounts are bare numbers, so a change of the setting would turn every rouble into a dollar.
+/// Amounts are stored with no currency. Changing the setting from RUB to USD would make every rouble a dollar.
 pub async fn check_unchanged(db: &PgPool, currency: &Currency) -> anyhow::Result<()> {
     let used = sqlx::query_scalar::<_, String>("select currency from top_ups limit 1");
     if let Some(used) = used.fetch_optional(db).await? {

@@ -14,9 +14,9 @@ use tracing::warn;
 use self::reply::Reply;
 use crate::top_ups::TopUp;
 
-/// Under the gateway's timeout, so that the client hears "not known yet" from us and not 504.
+/// Shorter than the gateway's timeout, so that the client hears "not known yet" from us and not 504.
 pub(crate) const TIMEOUT: Duration = Duration::from_secs(5);
-/// Under the time for which servers keep an idle connection, so that we never write to one that is closing.
+/// Shorter than servers keep an idle connection open, so that we never write to one that is closing.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(20);
 /// Pinned, so that a change in the account's settings cannot change the replies.
 const API_VERSION: &str = "2024-06-20";
@@ -29,9 +29,9 @@ pub enum Answer {
     Paid(String),
     /// The card was not charged, and never will be. Holds the reason, for the user.
     Declined(String),
-    /// Anything may have happened. Ask again in the same way.
+    /// The card may have been charged. Repeat the charge under the same key to find out.
     Unknown,
-    /// Anything may have happened, and the provider would only repeat itself. Look the payment up.
+    /// The card may have been charged, and a repeat would get the same stored error. Search for the payment.
     LookUp,
 }
 
@@ -47,7 +47,7 @@ impl Provider {
     pub fn new(service: &mut Service, HttpUrl(url): HttpUrl, key: Token) -> anyhow::Result<Self> {
         let mut http = Client::builder().timeout(TIMEOUT).pool_idle_timeout(IDLE_TIMEOUT);
         if url.scheme() == "http" {
-            // That is the sandbox, next door. It needs neither the system's proxy nor its certificates.
+            // Plain HTTP means the local card sandbox, which needs neither the system's proxy nor its certificates.
             http = http.no_proxy().tls_certs_only([]);
         }
         let breaker = Breaker::new(NAME, breaker::Settings::default());
@@ -65,7 +65,7 @@ impl Provider {
         self.breaker.state() == State::Open
     }
 
-    /// Charges the card. The top-up's id is the provider's key, so a repeat only fetches the first result.
+    /// Charges the card. The top-up's id is the idempotency key, so a repeat only fetches the first result.
     pub async fn charge(&self, top_up: &TopUp) -> Answer {
         let id = top_up.id.to_string();
         let request = self.http.post(&self.intents_url).header("idempotency-key", &id).form(&[
@@ -101,7 +101,7 @@ impl Provider {
     }
 }
 
-/// A decline, or a stored 500, comes from a provider that works.
+/// A decline, or a 500 that is replayed under its key, shows a working provider. Neither counts against the breaker.
 fn is_outage(reply: &reqwest::Result<Reply>) -> bool {
     reply.as_ref().map_or(true, |reply| reply.status.is_server_error() && !reply.is_final)
 }

@@ -1,8 +1,9 @@
 //! Royalties: what artists and authors earn from sales and plays.
 //!
-//! They cannot be spent, so their writers check no version and never wait for each other. The price is that
-//! entries commit out of order, and one may land behind a snapshot. So each entry leaves a row in
-//! `royalty_arrivals`, and no snapshot at or after that row's time is trusted until it has been taken again.
+//! Royalties cannot be spent, so their writers check no balance and never wait for each other. Entries can then
+//! commit out of order: one stamped 12:00:00 may commit after a snapshot of 12:00:01 was taken without it. So each
+//! entry also adds a row to `royalty_arrivals`. Reads ignore every snapshot from that row's time on, until
+//! [`take_snapshots`] has taken those again.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -16,9 +17,9 @@ use uuid::Uuid;
 
 use crate::wallet::SNAPSHOT_EVERY;
 
-/// What the house pays for a play, in minor units.
+/// What Py.Music, the `house` account, pays for a play, in minor units.
 pub const PER_PLAY: i64 = 10;
-/// A read adds up the entries of about this long, beyond those since the last snapshot.
+/// How often snapshots are brought up to date. A longer pause leaves more entries for each read to add up.
 pub(crate) const SNAPSHOT_PAUSE: Duration = Duration::from_secs(2);
 
 /// Pays for a batch of plays. The inbox has removed the repeats.
@@ -39,7 +40,7 @@ pub async fn pay_for_plays(tx: &mut Tx, _: &(), plays: &[Envelope<TrackPlayed>])
     Ok(pay(tx, earned).await?)
 }
 
-/// One movement for each payee.
+/// Writes one movement for each payee: a credit to their royalties, and an equal debit to the house.
 async fn pay(tx: &mut Tx, earned: HashMap<Uuid, i64>) -> sqlx::Result<()> {
     let (payees, amounts): (Vec<Uuid>, Vec<i64>) = earned.into_iter().unzip();
     let movements: Vec<Uuid> = payees.iter().map(|_| Uuid::now_v7()).collect();
@@ -90,14 +91,14 @@ pub async fn balance(db: impl PgExecutor<'_>, owner: Uuid, time: DateTime<Utc>) 
     .await
 }
 
-/// Drops the snapshots that new entries have landed behind, and takes new ones up to the present.
+/// Drops the snapshots that may lack a late entry, and takes new ones up to the present.
 pub async fn take_snapshots(db: PgPool) -> sqlx::Result<()> {
     let mut tx = db.begin().await?;
     // One replica at a time: another could build on a snapshot that this one is dropping.
     let lock =
         sqlx::query_scalar("select pg_try_advisory_xact_lock('royalty_snapshots'::regclass::oid::bigint)");
-    let ours: bool = lock.fetch_one(&mut *tx).await?;
-    if ours {
+    let locked: bool = lock.fetch_one(&mut *tx).await?;
+    if locked {
         let owners = drop_stale_snapshots(&mut tx).await?;
         extend_snapshots(&mut tx, &owners).await?;
     }
@@ -119,7 +120,7 @@ async fn drop_stale_snapshots(tx: &mut Tx) -> sqlx::Result<Vec<Uuid>> {
 }
 
 async fn extend_snapshots(tx: &mut Tx, owners: &[Uuid]) -> sqlx::Result<()> {
-    // The running sum takes in all entries of one instant together, as a snapshot of that instant must.
+    // A snapshot must include every entry with its timestamp. `sum … over (order by at)` does: it adds ties together.
     sqlx::query(
         "insert into royalty_snapshots (owner, at, balance)
          select payee, since.at, coalesce(last.balance, 0) + since.total

@@ -1,4 +1,5 @@
-//! Finds out what became of a top-up, and books it. Only the provider's word ends one: a timeout never does.
+//! Finds out whether a top-up's card was charged, and records that. A timeout never ends a top-up, because the
+//! charge may have gone through. Only an answer from the provider does.
 
 use std::time::Duration;
 
@@ -15,11 +16,11 @@ use crate::provider::{self, Answer};
 use crate::top_ups::{self, Status, TopUp};
 use crate::wallet::{self, Event};
 
-/// How often each replica looks for top-ups that are due another try.
+/// How often each replica looks for top-ups that are due for another attempt.
 pub(crate) const PAUSE: Duration = Duration::from_secs(1);
-/// How long one try has a top-up to itself. A second try at once would be safe, only wasteful.
+/// How long other replicas leave a top-up alone during an attempt. Two attempts at once are safe, but wasteful.
 pub(crate) const LEASE: Duration = provider::TIMEOUT.saturating_add(Duration::from_secs(2));
-/// Tries at once, for each replica. It leaves most of the pool to requests.
+/// Attempts at once on each replica. It leaves most of the connection pool to requests.
 const BATCH: u8 = 8;
 /// The provider may forget a key after 24 hours, and a repeat would then charge again. This leaves a margin.
 const KEY_LIFE: TimeDelta = TimeDelta::hours(23);
@@ -30,7 +31,7 @@ const MAX_CALL_DELAY: TimeDelta = TimeDelta::seconds(5);
 /// The longest wait between searches, which may go on for days.
 const MAX_SEARCH_DELAY: TimeDelta = TimeDelta::minutes(10);
 
-/// Tries again each top-up whose outcome is unknown, or whose request died.
+/// Retries each top-up whose outcome is unknown, or whose request died.
 pub(crate) async fn retry_unknown(app: App) -> Result<()> {
     while !app.provider.is_down() {
         let due: Vec<TopUp> = sqlx::query_as(concat!(
@@ -45,9 +46,9 @@ pub(crate) async fn retry_unknown(app: App) -> Result<()> {
         .bind(i64::from(BATCH))
         .fetch_all(&app.db)
         .await?;
-        let tries =
+        let attempts =
             due.iter().map(|top_up| top_up.cause.clone().scope("settle top-up", attempt(&app, top_up)));
-        join_all(tries).await.into_iter().try_for_each(|tried| tried.map(drop))?;
+        join_all(attempts).await.into_iter().try_for_each(|result| result.map(drop))?;
         if due.len() < BATCH.into() {
             break;
         }
@@ -55,7 +56,7 @@ pub(crate) async fn retry_unknown(app: App) -> Result<()> {
     Ok(())
 }
 
-/// Makes one try with the provider, and gives the reply that the client is now owed.
+/// Asks the provider once, records its answer, and returns the reply for the client.
 pub(crate) async fn attempt(app: &App, top_up: &TopUp) -> Result<Reply> {
     let age = Utc::now() - top_up.created_at;
     let answer = if top_up.look_up || age > KEY_LIFE {
@@ -70,7 +71,7 @@ pub(crate) async fn attempt(app: &App, top_up: &TopUp) -> Result<Reply> {
     record(&app.db, &app.outbox, top_up, answer).await
 }
 
-/// Books an answer. The status, the money, the event and the reply under the client's key commit together.
+/// Records the provider's answer. The status, the money, the event and the key's stored reply commit together.
 pub async fn record(db: &PgPool, outbox: &Outbox, top_up: &TopUp, answer: Answer) -> Result<Reply> {
     let (status, provider_id, reason) = match &answer {
         Answer::Paid(provider_id) => (Status::Succeeded, Some(provider_id), None),
@@ -78,7 +79,7 @@ pub async fn record(db: &PgPool, outbox: &Outbox, top_up: &TopUp, answer: Answer
         Answer::Unknown | Answer::LookUp => (Status::Pending, None, None),
     };
     let look_up = matches!(answer, Answer::LookUp);
-    // Half the age, so that the waits grow.
+    // The next attempt comes after half of the top-up's age, so the pauses grow.
     let delay = (Utc::now() - top_up.created_at) / 2;
     let delay = delay.min(if look_up { MAX_SEARCH_DELAY } else { MAX_CALL_DELAY });
 
@@ -98,7 +99,7 @@ pub async fn record(db: &PgPool, outbox: &Outbox, top_up: &TopUp, answer: Answer
     .fetch_optional(&mut *tx)
     .await?;
     let Some(top_up) = changed else {
-        // Another try has ended it.
+        // Another attempt has already ended this top-up.
         return top_ups::find(&mut *tx, top_up.user_id, top_up.id).await?.reply().await;
     };
 

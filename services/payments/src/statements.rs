@@ -36,7 +36,7 @@ struct When {
 /// Read your wallet, as it is or as it was.
 #[utoipa::path(get, path = "/wallet", params(When), responses((status = 200, body = Balances)))]
 async fn get_wallet(State(app): State<App>, user: User, Query(when): Query<When>) -> Result<Json<Balances>> {
-    // No entry is older than 1970, and PostgreSQL's calendar starts later than chrono's.
+    // chrono accepts years too early for PostgreSQL. No entry is older than 1970, so earlier times become that.
     let time = when.at.unwrap_or(DateTime::<Utc>::MAX_UTC).max(DateTime::UNIX_EPOCH);
     let mut connection = app.db.acquire().await?;
     Ok(Json(Balances {

@@ -1,4 +1,4 @@
-//! Payments' two moves in the choreographed saga. Podcasts' `subscriptions/saga.rs` tells the whole story.
+//! Payments' two handlers in the choreographed saga. Podcasts' `subscriptions/saga.rs` describes the whole flow.
 
 use anyhow::{Context, Result};
 use contracts::commands::Charge;
@@ -16,7 +16,7 @@ pub async fn charge_when_requested(
 ) -> Result<()> {
     let SubscriptionRequested { subscription_id, listener_id, payee_id, price, .. } = event.data;
     let charge = Charge { purpose: Purpose::Subscription, payer_id: listener_id, payee_id, amount: price };
-    take_turn(tx).await?;
+    lock_out_other_batches(tx).await?;
     let outcome = charges::take(tx, outbox, subscription_id, &charge).await?;
     outcome.map(drop).context("the subscription's id already names a different charge")
 }
@@ -26,13 +26,13 @@ pub async fn refund_when_failed(
     outbox: &Outbox,
     event: Envelope<SubscriptionFailed>,
 ) -> Result<()> {
-    take_turn(tx).await?;
+    lock_out_other_batches(tx).await?;
     Ok(charges::refund(tx, outbox, event.data.subscription_id).await?)
 }
 
-/// A transaction holds each wallet in its batch until it ends, and the partitions are by subscription, not by wallet.
-/// After an outage, batches side by side would meet the same wallets in different orders, and deadlock for seconds.
-async fn take_turn(tx: &mut Tx) -> sqlx::Result<()> {
+/// Lets one batch of events run at a time. A batch locks each wallet that it charges until it commits, and one
+/// wallet's events can be on several partitions. A batch with Ada then Bob would deadlock with one with Bob then Ada.
+async fn lock_out_other_batches(tx: &mut Tx) -> sqlx::Result<()> {
     sqlx::query("select pg_advisory_xact_lock('charges'::regclass::oid::bigint)")
         .execute(&mut **tx)
         .await

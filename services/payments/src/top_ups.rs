@@ -1,7 +1,7 @@
 //! Top-ups: money from a card into a wallet.
 //!
 //! The card is charged in another company's database, which no transaction of ours can reach. So the
-//! intent is committed first, and `settlement.rs` sees it to its end, whatever happens to this request.
+//! top-up is first committed as pending, and `settlement.rs` finishes it even if this request dies.
 
 use axum::extract::State;
 use axum::http::StatusCode;
@@ -153,7 +153,7 @@ async fn find_by_key(tx: &mut Tx, user_id: Uuid, key: &Key) -> sqlx::Result<Opti
     newest.bind(user_id).bind(key.as_str()).fetch_optional(&mut **tx).await
 }
 
-/// Keeps a card's number, sent here by mistake, out of the database. The message does not repeat it either.
+/// Refuses a card number that was sent by mistake, so that it is never stored. The error does not quote it.
 fn check_payment_method(id: &str) -> Result<()> {
     let plain = id.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
     if !(id.starts_with("pm_") && plain && id.len() <= MAX_PAYMENT_METHOD) {
@@ -163,7 +163,7 @@ fn check_payment_method(id: &str) -> Result<()> {
 }
 
 impl TopUp {
-    /// The answer to the request that made it, as things stand.
+    /// The reply to `POST /top-ups`, for the top-up's present status.
     pub(crate) async fn reply(&self) -> Result<Reply> {
         let reply = match self.status {
             Status::Pending => Reply::json(StatusCode::ACCEPTED, self),

@@ -5,19 +5,19 @@ use runtime::Tx;
 use sqlx::{FromRow, PgExecutor};
 use uuid::Uuid;
 
-/// A read folds fewer events than this, however long the stream is.
+/// A snapshot is taken after this many events, so a read never adds up more, however old the wallet is.
 pub const SNAPSHOT_EVERY: i64 = 16;
 
 /// A wallet after some number of its events.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Wallet {
     pub balance: i64,
-    /// How many events that is.
+    /// The number of events that the balance includes.
     pub version: i64,
     changed_at: DateTime<Utc>,
 }
 
-/// A domain event. These are private to payments, so they can change without a word to any other service.
+/// A domain event. These are private to payments, so they can change without affecting any other service.
 #[derive(Clone, Copy, Debug)]
 pub enum Event {
     ToppedUp { top_up: Uuid, amount: i64 },
@@ -25,10 +25,10 @@ pub enum Event {
     Refunded { reference: Uuid, payee: Uuid, amount: i64 },
 }
 
-/// Records an event, unless it would take the wallet below zero. Says whether it did.
+/// Records an event, unless it would take the wallet below zero. Returns whether it was recorded.
 pub async fn record(tx: &mut Tx, owner: Uuid, event: Event) -> sqlx::Result<bool> {
     let movement = Movement::of(event);
-    // The loop ends, because each lost round means that another writer has finished.
+    // Optimistic concurrency: if another writer appended first, load the wallet again and check the new balance.
     loop {
         let wallet = load(&mut **tx, owner, DateTime::<Utc>::MAX_UTC).await?;
         if wallet.balance + movement.change < 0 {
@@ -42,7 +42,7 @@ pub async fn record(tx: &mut Tx, owner: Uuid, event: Event) -> sqlx::Result<bool
 
 /// The wallet as it was at `time`: the last snapshot before then, and the events since.
 pub async fn load(db: impl PgExecutor<'_>, owner: Uuid, time: DateTime<Utc>) -> sqlx::Result<Wallet> {
-    // A snapshot reads as one event that brings its balance forward.
+    // The snapshot is returned as the first event, with its whole balance as the amount.
     let events: Vec<Stored> = sqlx::query_as(
         "with snapshot as (
              select version, balance, at from wallet_snapshots
@@ -75,7 +75,7 @@ impl Wallet {
     }
 }
 
-/// An event as the books see it: what the wallet gains, another account loses.
+/// An event in double-entry form: what the wallet gains, another account loses.
 struct Movement {
     kind: &'static str,
     reference: Uuid,
@@ -101,7 +101,7 @@ impl Movement {
 
 /// Writes both sides of a movement, but only if nobody has appended to the stream since `seen` was read.
 async fn append(tx: &mut Tx, owner: Uuid, seen: Wallet, movement: &Movement) -> sqlx::Result<bool> {
-    // Time rises with the version even if the clock steps back, so a point in time is a point in the stream.
+    // Each event's time is after the previous one's, even if the clock steps back. Reads by time rely on that.
     sqlx::query_scalar(
         "with ours as (
              insert into entries (movement, kind, reference, account, owner, version, amount, at)

@@ -17,7 +17,7 @@ use crate::episodes::{self, Episode};
 use crate::links::{Link, Signed};
 use crate::{App, shows, subscriptions};
 
-/// Deleting only sets a flag, here or in the monolith, so the files are found afterwards.
+/// How often the files of deleted episodes are freed. A delete only sets a flag, and may happen in the monolith.
 pub const RELEASE_EVERY: Duration = Duration::from_secs(3600);
 
 pub fn routes() -> OpenApiRouter<App> {
@@ -27,7 +27,7 @@ pub fn routes() -> OpenApiRouter<App> {
         .route("/episodes/{id}/audio/{name}", get(play_episode))
 }
 
-/// The id in a path that may go on with a file's name.
+/// The episode's id, from a path that may end in a file name.
 #[derive(Deserialize)]
 pub struct Id {
     pub id: Uuid,
@@ -49,7 +49,7 @@ async fn upload_episode_audio(
     Path(id): Path<Uuid>,
     request: Request,
 ) -> Result<Json<Episode>> {
-    // Asked before the upload, to refuse early, and again after it. No transaction lasts as long as an upload.
+    // Ownership is checked before the upload, to refuse early, and again after it. No transaction stays open between.
     let mut tx = app.slice.begin().await?;
     episodes::lock_own(&mut tx, user, id).await?;
     tx.rollback().await?;

@@ -27,7 +27,7 @@ use crate::shows::{self, Show};
 /// The most that a feed lists, and that an import takes: over fifty years of a daily show.
 pub const MAX_EPISODES: usize = 20_000;
 const RSS: &str = "application/rss+xml; charset=utf-8";
-/// A long feed takes tens of megabytes to write, so further requests wait their turn.
+/// A long feed takes tens of megabytes to write, so further requests wait for a permit.
 static WRITERS: Bulkhead = Bulkhead::new("requests for feeds", 4, Duration::from_secs(3));
 
 pub fn routes() -> OpenApiRouter<App> {
@@ -136,7 +136,7 @@ fn item(entry: Entry, public_url: &PublicUrl) -> Item {
     }
 }
 
-/// No escape can carry these, and one of them makes a strict parser refuse the whole feed.
+/// XML forbids these characters even when escaped, and one of them makes a strict parser refuse the whole feed.
 pub fn is_illegal_in_xml(char: char) -> bool {
     (char.is_control() && !matches!(char, '\n' | '\r' | '\t')) || matches!(char, '\u{FFFE}' | '\u{FFFF}')
 }

@@ -137,7 +137,7 @@ pub async fn find(db: impl PgExecutor<'_>, id: Uuid) -> Result<Show> {
     show.fetch_optional(db).await?.ok_or(Error::NotFound("show"))
 }
 
-/// The user's own show, locked. The lock puts the show's writers, and so its events, in order.
+/// The user's own show, locked. Writers to one show then run one at a time, which keeps its events in order.
 pub async fn lock_own(tx: impl PgExecutor<'_>, user: User, id: Uuid) -> Result<Show> {
     let show = sqlx::query_as("select * from shows where id = $1 and not deleted for no key update").bind(id);
     let show: Show = show.fetch_optional(tx).await?.ok_or(Error::NotFound("show"))?;

@@ -134,7 +134,7 @@ async fn get_order(State(app): State<App>, user: User, Path(id): Path<Uuid>) -> 
     Ok(Json(order))
 }
 
-/// The sagas are read after their orders, so an order that has ended shows all of its steps.
+/// Adds each order's steps. Call it after reading the orders: read before, an ended order could lack its last step.
 async fn add_progress(db: &PgPool, orders: &mut [Order]) -> sqlx::Result<()> {
     let ids: Vec<Uuid> = orders.iter().map(|order| order.id).collect();
     for saga in saga::find(db, &ids).await? {

@@ -7,12 +7,12 @@ use saga::Tx;
 
 use super::purchase::Purchase;
 
-/// An order that waits is tried every few seconds, so one account must not pile them up without bound.
+/// Each waiting order costs a query every few seconds, so one account may have only this many for a release.
 pub const MAX_WAITING_PER_BUYER: i64 = 1_000;
 
 pub enum Reservation {
     Made,
-    /// The unsold copies are reserved, or it is another buyer's turn.
+    /// The unsold copies are reserved, or are kept for buyers with a higher priority.
     NotYet,
     SoldOut,
 }
@@ -31,8 +31,9 @@ pub async fn reserve(tx: &mut Tx, order: &Purchase) -> sqlx::Result<Reservation>
     Ok(if sold_out { Reservation::SoldOut } else { Reservation::NotYet })
 }
 
-/// Leaves a copy for each waiting buyer who has returned fewer than this one has. Otherwise an account with no
-/// money could keep the copies from everyone else, by ordering again and again.
+/// Reserves a copy if one is free. A buyer whose earlier orders were undone, and so returned their copies, goes
+/// behind the waiting buyers who have returned fewer. Otherwise an account with no money could keep the last copy
+/// reserved for ever, by ordering again and again.
 async fn take_free_copy(tx: &mut Tx, order: &Purchase) -> sqlx::Result<bool> {
     let taken = sqlx::query(
         "with ours as (

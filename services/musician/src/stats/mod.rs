@@ -55,7 +55,7 @@ struct TrackStats {
 /// Read an artist's plays and sales. They follow the events by a moment.
 #[utoipa::path(get, path = "/artists/{id}/stats", security(()), responses((status = 200, body = Stats)))]
 async fn get_stats(State(app): State<App>, Path(id): Path<Uuid>) -> Result<Json<Stats>> {
-    // One statement, so that all its figures come from one generation, even during a swap.
+    // One statement, so that all the numbers come from one generation, even during a swap.
     let stats = sqlx::query_as(
         "with live as (select max(number) as number from stats_generations where live_at is not null),
               days as (select day, plays, copies_sold from stats_by_day

@@ -1,7 +1,7 @@
 //! Turns plays and sales into the statistics, a whole batch in one statement.
 //!
 //! Rows are written in key order, so that two batches cannot deadlock. Days come from the events' own times, so
-//! that a rebuild gives the same figures.
+//! that a rebuild gives the same totals.
 
 use anyhow::Result;
 use contracts::events::{OrderCompleted, TrackPlayed};

@@ -1,7 +1,7 @@
 //! Rebuilds the statistics from the topics while reads go on: a new consumer fills a new generation, then they swap.
 //!
-//! A rebuild is a row, and each stage is one statement that is safe to repeat. So every replica helps, and it goes
-//! on after any crash.
+//! A rebuild is a row, and each stage is one statement that is safe to repeat. So any replica can run the next
+//! stage, also after a crash.
 
 use std::time::Duration;
 
@@ -28,7 +28,8 @@ const CHECK_EVERY: Duration = Duration::from_secs(2);
 const CHECK_DEADLINE: Duration = Duration::from_mins(65);
 /// At the swap, the new generation has every event that is older than this.
 const CAUGHT_UP_WITHIN: Duration = Duration::from_secs(1);
-/// By then every replica has stopped the old consumer, which would otherwise write its rows again.
+/// How long a retired generation is kept. By then every replica has stopped its consumer, which would otherwise
+/// write the deleted rows again.
 const CLEAR_AFTER: Duration = Duration::from_secs(10);
 
 pub fn routes() -> Router<App> {
@@ -37,7 +38,7 @@ pub fn routes() -> Router<App> {
 
 /// A request while a rebuild is running joins that one.
 async fn start(State(app): State<App>) -> Result<Json<Rebuild>> {
-    // A name that no group has had, so it starts at the first event, and the inbox has none of its ids.
+    // A new consumer name starts at the topics' first events, and the inbox takes none of them for a duplicate.
     let consumer = format!("musician-stats.{}", Utc::now().timestamp_millis());
     let lag = lag(&app, &consumer).await.map_err(|error| Error::Unavailable(format!("{error:#}")))?;
     if let Some(trimmed) = lag.iter().find(|lag| lag.trimmed) {
@@ -54,8 +55,8 @@ async fn start(State(app): State<App>) -> Result<Json<Rebuild>> {
 async fn progress(State(app): State<App>) -> Result<Json<Rebuild>> {
     let (live, filling, dead_letters) = sqlx::query_as(
         "select max(number) filter (where live_at is not null), max(number) filter (where live_at is null),
-                count(letter.id) filter (where live_at is null)
-         from stats_generations left join inbox_dead_letters as letter using (consumer)
+                count(dead_letter.id) filter (where live_at is null)
+         from stats_generations left join inbox_dead_letters as dead_letter using (consumer)
          where retired_at is null",
     )
     .fetch_one(&app.db)
@@ -87,7 +88,7 @@ pub async fn swap_or_clear(app: App) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// A busy topic always has some lag, so the goal is what the topics held a moment ago.
+/// On a busy topic the lag is never zero. So "caught up" means having read all that the topics held a second ago.
 async fn swap_if_caught_up(app: &App, new: &Generation) -> anyhow::Result<()> {
     let moment: DateTime<Utc> = sqlx::query_scalar("select now()").fetch_one(&app.db).await?;
     let earlier = lag(app, &new.consumer).await?;
@@ -102,13 +103,15 @@ async fn swap_if_caught_up(app: &App, new: &Generation) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Whether the live generation had counted an event by `moment` that the new one has not met. Kafka has then lost
-/// it, as when a topic was made again. The figures cannot show that, since a rebuild is there to fix wrong ones.
+/// Whether Kafka has lost events, as when a topic was deleted and created again. The sign is an event that the live
+/// generation had counted by `moment`, and the new one has not seen. Comparing totals would not do: a rebuild is
+/// meant to change wrong totals.
 ///
-/// With a retention the inbox forgets old ids, so the first day with figures must not move forward either.
+/// If the inbox prunes old ids, those events cannot be checked. So the new generation must also go back to the
+/// same first day as the live one.
 async fn lacks_events(db: &PgPool, new: &Generation, moment: DateTime<Utc>) -> sqlx::Result<bool> {
     let mut tx = db.begin().await?;
-    // This reads an id for each event there has been.
+    // The query reads the id of every event that was ever counted, so it can be slow.
     sqlx::query("set local statement_timeout = '1h'").execute(&mut *tx).await?;
     sqlx::query_scalar(
         "select exists (select from inbox as counted
@@ -129,7 +132,8 @@ async fn lacks_events(db: &PgPool, new: &Generation, moment: DateTime<Utc>) -> s
     .await
 }
 
-/// A parked event or a dead letter has been read but not counted, so one of the new consumer's holds the swap back.
+/// Makes `new` live and retires the older generations. It does nothing while the new consumer has a parked event
+/// or a dead letter, because such an event has been read but not counted.
 async fn swap(db: &PgPool, new: &Generation) -> sqlx::Result<()> {
     let retired = sqlx::query(
         "with promoted as (
@@ -157,7 +161,7 @@ async fn abandon(db: &PgPool, new: &Generation) -> sqlx::Result<()> {
     retire.bind(new.number).execute(db).await.map(drop)
 }
 
-/// The generation's own row goes last, so a clearing that is cut short is begun again.
+/// Deletes a retired generation. Its own row goes last, so after a crash the next round finds it and goes on.
 async fn clear(db: &PgPool, old: &Generation) -> sqlx::Result<()> {
     inbox::forget(db, &old.consumer).await?;
     for delete in [

@@ -1,4 +1,5 @@
-//! Ends a payment that a repeat of the charge cannot tell us about, as after a 500. Nothing here charges a card.
+//! Finds out whether a card was charged when repeating the charge cannot tell, because the provider has stored a
+//! 500 under the key or has forgotten the key. Nothing here charges a card.
 
 use chrono::TimeDelta;
 use reqwest::RequestBuilder;
@@ -20,7 +21,7 @@ enum Unread {
 }
 
 impl Provider {
-    /// Finds the payment, and cancels it unless it has ended. Gives `None` if the provider shows no such payment.
+    /// Finds the payment, and cancels it unless it has ended. Returns `None` if the provider shows no such payment.
     pub async fn look_up(&self, top_up: &TopUp) -> Option<Answer> {
         let found = match self.search(top_up).await {
             // Stripe offers no search to merchants in India.
@@ -40,10 +41,10 @@ impl Provider {
             return Some(outcome);
         }
         let url = format!("{}/{}", self.intents_url, intent.id);
-        // It is safe to repeat, so it has no idempotency key. With one, a refusal would be replayed for a day.
+        // A cancel is safe to repeat, so it has no idempotency key. With one, a refusal would be replayed for a day.
         let cancel = self.http.post(format!("{url}/cancel")).form(&[("cancellation_reason", "abandoned")]);
         match self.outcome(cancel).await {
-            // It is being processed, or it has ended and the search is behind.
+            // The payment is being processed, or it has ended and the search result was stale.
             None => self.outcome(self.http.get(url)).await,
             outcome => outcome,
         }

@@ -46,7 +46,7 @@ pub struct Failure {
 }
 
 impl Reply {
-    /// A wrong key or a rate limit says nothing of what an earlier call did.
+    /// A wrong API key or a rate limit rejects only this call. An earlier call may still have charged the card.
     pub fn is_about_the_payment(&self) -> bool {
         matches!(self.status.as_u16(), 200 | 400 | 402) || (self.status.is_server_error() && self.is_final)
     }

@@ -26,7 +26,7 @@ fn entity(reference: &str) -> Option<String> {
         return [first, second].into_iter().filter(|code| *code != 0).map(char::from_u32).collect();
     }
     let char = BytesRef::new(reference.strip_suffix(';')?).resolve_char_ref().ok()??;
-    // As in HTML, `&#146;` and its neighbours mean what they did on Windows.
+    // As in HTML, `&#146;` and its neighbours stand for the characters of Windows-1252.
     let on_windows = (char as usize).checked_sub(0x80).and_then(|index| *C1_REPLACEMENTS.get(index)?);
     Some(on_windows.unwrap_or(char).into())
 }

@@ -33,7 +33,7 @@ pub async fn merge(tx: &mut Tx, show_id: Uuid, episodes: &[Episode]) -> Result<(
     .await?;
 
     let mut taken: HashSet<String> = known.iter().map(|known| known.guid.clone()).collect();
-    // Feeds put the newest first, and so does a list among episodes of one date.
+    // Our lists order episodes of one date by falling id. Giving out the ids in falling order keeps the feed's order.
     let mut fresh_ids: Vec<Uuid> = episodes.iter().map(|_| Uuid::now_v7()).collect();
     let (mut added, mut rows) = (0, Vec::new());
     for (episode, known) in episodes.iter().zip(recognise(episodes, &known)) {
@@ -53,8 +53,8 @@ pub async fn merge(tx: &mut Tx, show_id: Uuid, episodes: &[Episode]) -> Result<(
     Ok((added, written - added as u64))
 }
 
-/// Guid and audio together are looked for first, so that a new item with a copied guid takes over no old episode.
-/// The guid alone then finds an episode whose audio has moved.
+/// Finds the stored episode for each item of the feed. It first matches guid and audio link together, so that a new
+/// item with a copied guid does not overwrite an old episode. The guid alone then finds one whose audio has moved.
 fn recognise<'a>(episodes: &[Episode], known: &'a [Known]) -> Vec<Option<&'a Known>> {
     let mut exact: HashMap<_, _> =
         known.iter().map(|known| ((&*known.source_guid, known.source_url.as_deref()), known)).collect();

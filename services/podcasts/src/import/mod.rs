@@ -1,4 +1,5 @@
-//! Imports a show from the bytes of its feed. It fetches nothing, and publishes no event: old episodes are no news.
+//! Imports a show from the bytes of its feed. It fetches nothing. It publishes no event either, so followers are not
+//! notified of old episodes.
 //!
 //! `xml` reads the document, `source` makes sense of its fields, and `merge` stores the episodes.
 
@@ -32,7 +33,7 @@ use crate::{App, listings, shows};
 
 /// An import holds its whole feed in memory, so only a few run at once.
 static IMPORTS: Bulkhead = Bulkhead::new("imports", 4, LONGEST_WAIT);
-/// An import takes a second or two, so a short wait usually finds a place.
+/// An import takes a second or two, so a short wait usually gets a permit.
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
 
 pub fn routes() -> OpenApiRouter<App> {
@@ -70,14 +71,14 @@ async fn import_feed(
     request: Request,
 ) -> Result<Reply> {
     let mut body = Limited::new(request, MAX_FEED_MEGABYTES)?;
-    let place = IMPORTS.enter().await?;
+    let permit = IMPORTS.enter().await?;
     let mut bytes = Vec::new();
     while let Some(chunk) = body.next().await? {
         bytes.extend_from_slice(&chunk);
     }
-    // The place goes with the reading, which does not stop when the client leaves.
-    let read = spawn_blocking(move || (xml::read(&bytes).map(Source::new), digest(&SHA256, &bytes), place));
-    let (source, feed_hash, _place) = read.await.context("cannot read a feed")?;
+    // The permit moves into the blocking task, because parsing goes on even if the client hangs up.
+    let read = spawn_blocking(move || (xml::read(&bytes).map(Source::new), digest(&SHA256, &bytes), permit));
+    let (source, feed_hash, _permit) = read.await.context("cannot read a feed")?;
     let source = source.map_err(Error::Invalid)?;
 
     let mut tx = match key

@@ -52,7 +52,7 @@ pub struct Episode {
 
 #[derive(Serialize, ToSchema)]
 pub struct Skipped {
-    /// The item's place in the feed, from 1.
+    /// The item's position in the feed, from 1.
     item: usize,
     title: String,
     reason: &'static str,
@@ -101,7 +101,7 @@ fn episode(item: &Fields, site: Option<&Url>) -> Result<Episode, &'static str> {
     let (url, file, content_type) = linked
         .min_by_key(|(_, _, kind)| kind.is_empty())
         .ok_or("Its audio has no http or https address of up to 2,048 characters.")?;
-    // An item with no guid is known by its audio's address. It is hashed, since the episode may become premium.
+    // With no guid, the audio's address identifies the item. It is hashed, so a guid cannot leak a premium link.
     let guid = match item.first(&["guid"]) {
         "" => Uuid::new_v5(&Uuid::NAMESPACE_URL, url.as_str().as_bytes()).to_string(),
         given => given.to_owned(),

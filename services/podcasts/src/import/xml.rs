@@ -49,7 +49,7 @@ impl Fields {
     }
 }
 
-/// Returns the channel, or a sentence for the client.
+/// Returns the channel, or an error message for the client.
 pub fn read(bytes: &[u8]) -> Result<Fields, String> {
     let text = decode(bytes)?;
     let mut reader = Reader::from_str(&text);
@@ -58,7 +58,7 @@ pub fn read(bytes: &[u8]) -> Result<Fields, String> {
     Document { reader, text: &text, itunes_prefix: None, depth: 0 }.channel()
 }
 
-/// A byte-order mark decides, then the XML declaration. Nothing is guessed.
+/// Takes the encoding from the byte-order mark, or else from the XML declaration. It never guesses.
 fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, String> {
     let declared = match Reader::from_reader(bytes.trim_ascii_start()).read_event() {
         // A declaration that can be read as ASCII is not in UTF-16, whatever it says.

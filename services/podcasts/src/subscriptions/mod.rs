@@ -1,4 +1,4 @@
-//! Paid subscriptions: their routes, and what a subscription opens. `saga.rs` is how one gets paid for.
+//! Paid subscriptions: their routes, and who may play premium episodes. `saga.rs` handles the payment.
 
 pub mod saga;
 mod sweep;
@@ -78,7 +78,7 @@ async fn subscribe(
         return Err(Error::Invalid("This is your own show, so you can hear all of it already.".into()));
     }
 
-    // A conflict is stored too, so that a late copy of this request cannot buy what the client was told it did not.
+    // A 409 is stored too. Otherwise a delayed copy of this request could succeed after the client was told it failed.
     let reply = if show.price != new.price.0 {
         let detail = format!("The price has changed: it is {} minor units, not {}.", show.price, new.price.0);
         Reply::capture(Error::Conflict(detail)).await?

@@ -10,8 +10,8 @@
 //! expired   ── subscription.expired
 //! ```
 //!
-//! Each move names the status that it starts from, so an event that comes too late changes nothing.
-//! The moves to `failed` and `expired` are in `sweep.rs`.
+//! Each update requires the status that it starts from. So a `payment.taken` that arrives after the subscription
+//! has failed does not activate it. The changes to `failed` and `expired` are in `sweep.rs`.
 
 use std::time::Duration;
 
@@ -31,10 +31,10 @@ use crate::shows::Show;
 
 /// What the price buys.
 const TERM: Duration = Duration::from_hours(30 * 24);
-/// How long a request waits for its payment. It outlasts a short outage; past it, the listener has moved on.
+/// How long a request waits for its payment. It covers a short outage. A later charge would surprise the listener.
 pub(super) const REQUEST_LIFE: Duration = Duration::from_mins(15);
 
-/// Sets every move but the first going.
+/// Starts the saga's background work: the consumer of payments' events, and the sweep.
 pub async fn start(service: &mut Service, app: &App) -> Result<()> {
     let inbox = Inbox::new("podcasts", &app.db, &service.kafka()?, app.clone())
         .on(activate_when_paid)
@@ -46,7 +46,7 @@ pub async fn start(service: &mut Service, app: &App) -> Result<()> {
     Ok(())
 }
 
-/// The first move. Gives `None` if the listener has a pending or active subscription to the show.
+/// Begins the saga for one listener. Returns `None` if they have a pending or active subscription to the show.
 pub(super) async fn request(
     tx: &mut Tx,
     app: &App,
@@ -102,7 +102,8 @@ async fn activate_when_paid(tx: &mut Tx, app: &App, event: Envelope<PaymentTaken
     refund_if_declined(tx, app, reference).await
 }
 
-/// Payments decides each charge once, unless its database is restored. It can then take one that it had declined.
+/// Handles `payment.taken` after `payment.declined`. That happens only if payments' database was restored, forgot
+/// that it had declined the charge, and took it. Failing the subscription gets the money refunded.
 async fn refund_if_declined(tx: &mut Tx, app: &App, id: Uuid) -> Result<()> {
     let fail = sqlx::query_as(
         "update subscriptions set status = 'failed' where id = $1 and status = 'declined' returning *",

@@ -1,4 +1,5 @@
-//! The saga's moves that no event starts. Time passes in silence, and so does a deletion that the strangler copies in.
+//! Ends subscriptions on a timer, in the three cases that no event announces: the term is over, the payment never
+//! came, or the show was deleted. A show that the monolith deletes arrives as a copied row, with no event.
 
 use std::time::Duration;
 
@@ -19,13 +20,13 @@ pub const PAUSE: Duration = Duration::from_secs(2);
 const BATCH: u16 = 500;
 
 pub async fn run(app: App) -> Result<()> {
-    // First, because a term that has been served is owed no refund.
-    expire_served(&app).await?;
+    // Expiry comes first. Otherwise a subscription that ran its full term would be refunded if its show is now deleted.
+    expire_finished(&app).await?;
     fail_unanswered(&app).await?;
-    fail_orphaned(&app).await
+    fail_for_deleted_shows(&app).await
 }
 
-async fn expire_served(app: &App) -> Result<()> {
+async fn expire_finished(app: &App) -> Result<()> {
     let batch = || {
         sqlx::query_as(
             "update subscriptions set status = 'expired' where id = any (array (
@@ -56,7 +57,7 @@ async fn fail_unanswered(app: &App) -> Result<()> {
     end_all(app, batch, failed).await
 }
 
-async fn fail_orphaned(app: &App) -> Result<()> {
+async fn fail_for_deleted_shows(app: &App) -> Result<()> {
     let batch = || {
         sqlx::query_as(
             "update subscriptions set status = 'failed' where id = any (array (
