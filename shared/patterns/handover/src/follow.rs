@@ -17,7 +17,7 @@ const ROUND_DEADLINE: Duration = Duration::from_secs(60);
 impl Slice {
     /// Keeps this side's copy up to date whenever the other side owns the slice. It runs through any outage.
     pub async fn follow(&self, stop: CancellationToken) {
-        let worker = Worker::new(format!("follow {}", self.name), ROUND_DEADLINE);
+        let worker = Worker::new(format!("follow-{}", self.name), ROUND_DEADLINE);
         let worker = worker.backing_off(SHORTEST_PAUSE, LONGEST_PAUSE).woken_by(&self.wake_up);
         // A round is safe to drop at any point, so shutdown does not wait for an owner that is frozen.
         stop.run_until_cancelled(worker.run(stop.clone(), || self.copy())).await;

@@ -72,7 +72,7 @@ where
     pub async fn run(&self, stop: CancellationToken) {
         let Shared { saga, settings, .. } = &*self.0;
         let tasks = Mutex::new(JoinSet::new());
-        let worker = Worker::new(format!("saga {}", saga.name), settings.try_timeout);
+        let worker = Worker::new(format!("run-{}-sagas", saga.name), settings.try_timeout);
         worker.every(POLL).woken_by(&saga.wake_up).run(stop.clone(), || self.start_due(&tasks, &stop)).await;
         let mut tasks = tasks.into_inner();
         while tasks.join_next().await.is_some() {}
