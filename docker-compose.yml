@@ -1,4 +1,5 @@
 # The whole of Py.Music. It needs no .env: the first start generates every secret. See docs/running.md.
+# The parts marked "generated" are written by `./dev generate`, from deploy/system.toml.
 name: pymusic
 
 x-program: &program
@@ -32,13 +33,8 @@ x-settings: &settings
   PYMUSIC_PUBLIC_URL: ${PYMUSIC_PUBLIC_URL:-http://127.0.0.1:${PYMUSIC_PORT:-8080}}
   PYMUSIC_DEMO: ${PYMUSIC_DEMO:-true}
   PYMUSIC_CURRENCY:
+  PYMUSIC_RETENTION_DAYS:
   PYMUSIC_KAFKA: kafka:9092
-  PYMUSIC_GATEWAY_TOKEN_FILE: /run/secrets/PYMUSIC_GATEWAY_TOKEN
-  PYMUSIC_INTERNAL_TOKEN_FILE: /run/secrets/PYMUSIC_INTERNAL_TOKEN
-
-x-stateful: &stateful
-  <<: *settings
-  DATABASE_URL_FILE: /run/secrets/DATABASE_URL
 
 services:
   gateway:
@@ -48,6 +44,7 @@ services:
     volumes: ["secrets-gateway:/run/secrets:ro"]
     ports: ["127.0.0.1:${PYMUSIC_PORT:-8080}:8080"]
     depends_on:
+      # Begin generated dependencies
       strangler: { condition: service_healthy }
       monolith: { condition: service_healthy }
       podcasts: { condition: service_healthy }
@@ -56,28 +53,36 @@ services:
       notifications: { condition: service_healthy }
       console: { condition: service_healthy }
       card-sandbox: { condition: service_healthy }
+      # End generated dependencies
 
+  # Begin generated containers
   strangler:
     <<: *service
     command: [strangler]
     environment:
-      <<: *stateful
-      PYMUSIC_LEGACY: ${PYMUSIC_LEGACY:-false}
+      <<: *settings
+      PYMUSIC_GATEWAY_TOKEN_FILE: /run/secrets/PYMUSIC_GATEWAY_TOKEN
+      PYMUSIC_INTERNAL_TOKEN_FILE: /run/secrets/PYMUSIC_INTERNAL_TOKEN
+      DATABASE_URL_FILE: /run/secrets/DATABASE_URL
       PYMUSIC_MONOLITH_URL: http://monolith:8080
-      PYMUSIC_MONOLITH_INTERNAL_URL: http://monolith:9000
       PYMUSIC_PODCASTS_URL: http://podcasts:8080
-      PYMUSIC_PODCASTS_INTERNAL_URL: http://podcasts:9000
       PYMUSIC_MUSICIAN_URL: http://musician:8080
+      PYMUSIC_MONOLITH_INTERNAL_URL: http://monolith:9000
+      PYMUSIC_PODCASTS_INTERNAL_URL: http://podcasts:9000
       PYMUSIC_MUSICIAN_INTERNAL_URL: http://musician:9000
+      PYMUSIC_LEGACY: ${PYMUSIC_LEGACY:-false}
     volumes: ["secrets-strangler:/run/secrets:ro"]
 
   monolith:
     <<: *service
     command: [monolith]
     environment:
-      <<: *stateful
+      <<: *settings
+      PYMUSIC_GATEWAY_TOKEN_FILE: /run/secrets/PYMUSIC_GATEWAY_TOKEN
+      PYMUSIC_INTERNAL_TOKEN_FILE: /run/secrets/PYMUSIC_INTERNAL_TOKEN
       PYMUSIC_SIGNING_KEY_FILE: /run/secrets/PYMUSIC_SIGNING_KEY
       PYMUSIC_ADMIN_PASSWORD_FILE: /run/secrets/PYMUSIC_ADMIN_PASSWORD
+      DATABASE_URL_FILE: /run/secrets/DATABASE_URL
       PYMUSIC_PODCASTS_INTERNAL_URL: http://podcasts:9000
       PYMUSIC_MUSICIAN_INTERNAL_URL: http://musician:9000
     volumes: ["secrets-monolith:/run/secrets:ro"]
@@ -86,40 +91,52 @@ services:
     <<: *service
     command: [podcasts]
     environment:
-      <<: *stateful
-      PYMUSIC_AUDIO_URL: file:///audio
+      <<: *settings
+      PYMUSIC_GATEWAY_TOKEN_FILE: /run/secrets/PYMUSIC_GATEWAY_TOKEN
+      PYMUSIC_INTERNAL_TOKEN_FILE: /run/secrets/PYMUSIC_INTERNAL_TOKEN
+      DATABASE_URL_FILE: /run/secrets/DATABASE_URL
       PYMUSIC_MONOLITH_INTERNAL_URL: http://monolith:9000
+      PYMUSIC_AUDIO_URL: file:///audio
     volumes: ["secrets-podcasts:/run/secrets:ro", "podcasts-audio:/audio"]
 
   musician:
     <<: *service
     command: [musician]
     environment:
-      <<: *stateful
-      PYMUSIC_AUDIO_URL: file:///audio
-      PYMUSIC_MONOLITH_INTERNAL_URL: http://monolith:9000
+      <<: *settings
+      PYMUSIC_GATEWAY_TOKEN_FILE: /run/secrets/PYMUSIC_GATEWAY_TOKEN
+      PYMUSIC_INTERNAL_TOKEN_FILE: /run/secrets/PYMUSIC_INTERNAL_TOKEN
+      DATABASE_URL_FILE: /run/secrets/DATABASE_URL
       PYMUSIC_PAYMENTS_INTERNAL_URL: http://payments:9000
+      PYMUSIC_MONOLITH_INTERNAL_URL: http://monolith:9000
+      PYMUSIC_AUDIO_URL: file:///audio
     volumes: ["secrets-musician:/run/secrets:ro", "musician-audio:/audio"]
 
   payments:
     <<: *service
     command: [payments]
     environment:
-      <<: *stateful
-      PYMUSIC_RELAY: ${PYMUSIC_RELAY:-cdc}
-      PYMUSIC_CARD_URL: ${PYMUSIC_CARD_URL:-http://card-sandbox:8080}
+      <<: *settings
+      PYMUSIC_GATEWAY_TOKEN_FILE: /run/secrets/PYMUSIC_GATEWAY_TOKEN
+      PYMUSIC_INTERNAL_TOKEN_FILE: /run/secrets/PYMUSIC_INTERNAL_TOKEN
       PYMUSIC_CARD_KEY_FILE: /run/secrets/PYMUSIC_CARD_KEY
+      DATABASE_URL_FILE: /run/secrets/DATABASE_URL
+      PYMUSIC_CARD_URL: ${PYMUSIC_CARD_URL:-http://card-sandbox:8080}
+      PYMUSIC_RELAY: ${PYMUSIC_RELAY:-cdc}
     volumes: ["secrets-payments:/run/secrets:ro"]
 
   notifications:
     <<: *service
     command: [notifications]
     environment:
-      <<: *stateful
-      PYMUSIC_SMTP_URL: ${PYMUSIC_SMTP_URL:-smtp://mail:1025}
-      PYMUSIC_SMTP_TIMEOUT_SECONDS:
-      PYMUSIC_MAIL_FROM:
+      <<: *settings
+      PYMUSIC_GATEWAY_TOKEN_FILE: /run/secrets/PYMUSIC_GATEWAY_TOKEN
+      PYMUSIC_INTERNAL_TOKEN_FILE: /run/secrets/PYMUSIC_INTERNAL_TOKEN
+      DATABASE_URL_FILE: /run/secrets/DATABASE_URL
       PYMUSIC_MUSICIAN_INTERNAL_URL: http://musician:9000
+      PYMUSIC_MAIL_FROM:
+      PYMUSIC_SMTP_TIMEOUT_SECONDS:
+      PYMUSIC_SMTP_URL: ${PYMUSIC_SMTP_URL:-smtp://mail:1025}
     volumes: ["secrets-notifications:/run/secrets:ro"]
 
   console:
@@ -127,6 +144,8 @@ services:
     command: [console]
     environment:
       <<: *settings
+      PYMUSIC_GATEWAY_TOKEN_FILE: /run/secrets/PYMUSIC_GATEWAY_TOKEN
+      PYMUSIC_INTERNAL_TOKEN_FILE: /run/secrets/PYMUSIC_INTERNAL_TOKEN
       PYMUSIC_GATEWAY_INTERNAL_URL: http://gateway:9000
       PYMUSIC_STRANGLER_INTERNAL_URL: http://strangler:9000
       PYMUSIC_MONOLITH_INTERNAL_URL: http://monolith:9000
@@ -141,9 +160,13 @@ services:
     <<: *service
     command: [card-sandbox]
     environment:
-      <<: *stateful
+      <<: *settings
+      PYMUSIC_INTERNAL_TOKEN_FILE: /run/secrets/PYMUSIC_INTERNAL_TOKEN
       PYMUSIC_CARD_KEY_FILE: /run/secrets/PYMUSIC_CARD_KEY
+      DATABASE_URL_FILE: /run/secrets/DATABASE_URL
     volumes: ["secrets-card-sandbox:/run/secrets:ro"]
+
+  # End generated containers
 
   # Servers
 
@@ -246,6 +269,8 @@ services:
       # Mounted here first, it gets an owner who is not root.
       - mail:/mail
       - secrets-gateway:/secrets/gateway
+      - secrets-postgres:/secrets/postgres
+      # Begin generated mounts
       - secrets-strangler:/secrets/strangler
       - secrets-monolith:/secrets/monolith
       - secrets-podcasts:/secrets/podcasts
@@ -254,7 +279,7 @@ services:
       - secrets-notifications:/secrets/notifications
       - secrets-console:/secrets/console
       - secrets-card-sandbox:/secrets/card-sandbox
-      - secrets-postgres:/secrets/postgres
+      # End generated mounts
 
   databases:
     <<: *program
@@ -326,18 +351,20 @@ volumes:
   postgres:
   kafka:
   mail:
-  podcasts-audio:
-  musician-audio:
   # Every secret. Only the steps of a start and the two tools mount it.
   stack:
   # Each container mounts its own.
   secrets-gateway:
+  secrets-postgres:
+  # Begin generated volumes
   secrets-strangler:
   secrets-monolith:
   secrets-podcasts:
+  podcasts-audio:
   secrets-musician:
+  musician-audio:
   secrets-payments:
   secrets-notifications:
   secrets-console:
   secrets-card-sandbox:
-  secrets-postgres:
+  # End generated volumes

@@ -9,6 +9,7 @@ scrape_configs:
     static_configs:
       - targets:
           - gateway:9000
+          # Begin generated targets
           - strangler:9000
           - monolith:9000
           - podcasts:9000
@@ -17,6 +18,7 @@ scrape_configs:
           - notifications:9000
           - console:9000
           - card-sandbox:9000
+          # End generated targets
     relabel_configs:
       - source_labels: [__address__]
         regex: ([^:]+):.*

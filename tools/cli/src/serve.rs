@@ -27,16 +27,24 @@ impl Serve {
             ("gateway", Some(config)) => gateway::run(&config),
             ("gateway", None) => bail!("the gateway needs --config FILE"),
             (_, Some(_)) => bail!("--config is for the gateway. A service reads environment variables"),
-            ("strangler", None) => block_on(strangler::run()),
-            ("monolith", None) => block_on(monolith::run()),
-            ("podcasts", None) => block_on(podcasts::run()),
-            ("musician", None) => block_on(musician::run()),
-            ("payments", None) => block_on(payments::run()),
-            ("notifications", None) => block_on(notifications::run()),
-            ("console", None) => block_on(console::run()),
-            ("card-sandbox", None) => block_on(card_sandbox::run()),
-            (name, None) => bail!("this binary does not link `{name}`: add it to {}", file!()),
+            (service, None) => run_service(service),
         }
+    }
+}
+
+fn run_service(name: &str) -> Result<()> {
+    match name {
+        // Begin generated services
+        "strangler" => block_on(strangler::run()),
+        "monolith" => block_on(monolith::run()),
+        "podcasts" => block_on(podcasts::run()),
+        "musician" => block_on(musician::run()),
+        "payments" => block_on(payments::run()),
+        "notifications" => block_on(notifications::run()),
+        "console" => block_on(console::run()),
+        "card-sandbox" => block_on(card_sandbox::run()),
+        // End generated services
+        _ => bail!("this binary does not link `{name}`: run ./dev generate, and build again"),
     }
 }
 

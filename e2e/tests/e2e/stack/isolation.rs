@@ -41,12 +41,26 @@ fn services_share_only_shared_crates() {
 }
 
 #[test]
-fn a_pattern_crate_depends_only_on_other_patterns() {
-    for folder in entries(LAYERS[0]) {
-        for used in own_dependencies(&folder) {
-            assert!(used.starts_with(LAYERS[0]), "{} depends on {used}", folder.display());
+fn a_shared_crate_depends_only_on_its_own_layer_and_those_below() {
+    assert_eq!(entries("shared").len(), LAYERS.len(), "shared/ holds the layers and nothing else");
+    for (level, layer) in LAYERS.iter().enumerate() {
+        for folder in entries(layer) {
+            for used in own_dependencies(&folder) {
+                let is_allowed = LAYERS[..=level].iter().any(|allowed| used.starts_with(allowed));
+                assert!(is_allowed, "{} depends on {used}", folder.display());
+            }
         }
     }
+}
+
+#[test]
+fn every_folder_of_services_is_in_the_description() {
+    let mut described: Vec<_> =
+        system::services().iter().map(|it| root().join("services").join(it.name)).collect();
+    let mut folders = entries("services");
+    described.sort();
+    folders.sort();
+    assert_eq!(folders, described);
 }
 
 #[test]
