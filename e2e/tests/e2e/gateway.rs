@@ -1,4 +1,4 @@
-//! The door of the real system: who gets in, and what cannot be reached.
+//! The gateway in the real system: who gets in, and what cannot be reached.
 
 use e2e::{Client, System};
 use serde_json::json;
@@ -136,5 +136,22 @@ mod crashes {
         the_rest_works(&system, &ada).await;
         system.resume("podcasts").await;
         eventually(shows, |reply| reply.status == 200).await;
+    }
+
+    /// The old path falls to the gateway's route `/`, which `/me` shares, and which allows less time than the new one.
+    #[tokio::test]
+    async fn uploads_to_frozen_podcasts_time_out_at_the_strangler_and_shut_no_other_route() {
+        let system = System::exclusive().await;
+        let ada = system.sign_up("Ada").await;
+        system.pause("podcasts").await;
+
+        let path = format!("/episodes/{}/audio", Uuid::new_v4());
+        let replies = join_all((0..6).map(|_| ada.put(&path).once().into_future())).await;
+        let me = ada.get("/me").once().await;
+        system.resume("podcasts").await;
+
+        assert!(replies.iter().all(|reply| reply.status == 504), "{replies:?}");
+        me.expect(200);
+        eventually(|| ada.put(&path).once().into_future(), |reply| reply.status == 404).await;
     }
 }

@@ -28,7 +28,7 @@ pub struct Card {
 #[derive(Clone, Copy)]
 pub enum Answer {
     Payment,
-    /// The payment, too late.
+    /// The payment, but only after the caller has timed out.
     Stall,
     /// A closed connection.
     Drop,
@@ -37,7 +37,7 @@ pub enum Answer {
     },
     /// A 500, to this call and to every repeat. Only a look-up tells what happened.
     Failure,
-    /// The same, and its header says at once that a repeat is useless.
+    /// The same 500, with a header which tells the caller that a repeat is useless.
     FinalFailure,
 }
 
@@ -84,7 +84,8 @@ impl Card {
         })
     }
 
-    /// Sends the first reply, which is already committed, or loses it. A repeat gets it without trouble.
+    /// Sends the reply to a charge that has been committed, or loses it as the card says. A repeat gets the stored
+    /// reply.
     pub async fn deliver(self, reply: Reply) -> Response {
         match self.answer {
             Answer::Stall => sleep(STALL).await,

@@ -104,7 +104,7 @@ async fn save(tx: &mut Tx, intent: &Intent, charge_in: Option<Duration>) -> sqlx
     Ok(())
 }
 
-/// Cancels a payment that is open. A card's payment that is being processed is past that.
+/// Cancels a payment that is open. It is too late for one that is already being processed.
 pub async fn cancel(State(db): State<PgPool>, Path(id): Path<String>) -> Result<Json<Intent>, Error> {
     let cancel = sqlx::query(
         "update payment_intents set status = 'canceled', charge_at = null

@@ -1,4 +1,5 @@
-//! What each service last said about itself, so that one that is down leaves no gap.
+//! What each service last said about itself, so that the API documents and the flow map stay whole while a service is
+//! down.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

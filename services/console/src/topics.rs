@@ -73,7 +73,7 @@ fn search(client: &BaseConsumer, start: Start, text: &str) -> KafkaResult<Found>
     let mut ends = assign(client, start)?;
     let (mut events, started) = (HashMap::new(), Instant::now());
     while !ends.is_empty() && events.len() < MAX_FOUND && started.elapsed() < MAX_SEARCH {
-        // An error here is a lost connection, which the client mends by itself.
+        // An error here is a lost connection, which the client restores by itself.
         let Some(Ok(record)) = client.poll(KAFKA_TIMEOUT) else { continue };
         ends.retain(|(topic, partition, end)| {
             (topic.as_str(), *partition) != (record.topic(), record.partition()) || record.offset() + 1 < *end
@@ -106,14 +106,15 @@ fn assign(client: &BaseConsumer, start: Start) -> KafkaResult<Vec<(String, i32, 
     })?;
 
     let (mut assignment, mut ends) = (TopicPartitionList::new(), Vec::new());
-    for (place, end) in offsets_at(Offset::End)? {
-        let (Some(&Offset::Offset(earliest)), Offset::Offset(end)) = (earliest.get(&place), end) else {
+    for (key, end) in offsets_at(Offset::End)? {
+        let (Some(&Offset::Offset(earliest)), Offset::Offset(end)) = (earliest.get(&key), end) else {
             continue;
         };
+        let (topic, partition) = key;
         let first = if let Start::Last(count) = start { earliest.max(end - count) } else { earliest };
         if first < end {
-            assignment.add_partition_offset(&place.0, place.1, Offset::Offset(first))?;
-            ends.push((place.0, place.1, end));
+            assignment.add_partition_offset(&topic, partition, Offset::Offset(first))?;
+            ends.push((topic, partition, end));
         }
     }
     client.assign(&assignment)?;

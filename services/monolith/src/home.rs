@@ -1,4 +1,4 @@
-//! The home page, which drops its podcasts block sooner than wait for a sick service.
+//! The home page, which leaves out its podcasts if that service is slow or down.
 
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use utoipa_axum::routes;
 use crate::App;
 use crate::catalogue::{self, Track};
 
-/// Keeps the page within a second. After five of these the breaker opens, and nobody waits at all.
+/// Keeps the page within a second. After five timeouts the breaker opens, and nobody waits at all.
 pub const PODCASTS_TIMEOUT: Duration = Duration::from_millis(500);
 const TRACKS: u16 = 12;
 

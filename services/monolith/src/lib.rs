@@ -22,7 +22,7 @@ use settings::{PublicUrl, Urls};
 use sqlx::PgPool;
 
 const SOURCE: &str = "/monolith";
-/// Only a consumer waits for this call, and it tries again.
+/// No client waits for this call. If it times out, the inbox makes another attempt.
 const MUSICIAN_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(clap::Args)]

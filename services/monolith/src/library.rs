@@ -72,7 +72,7 @@ async fn record(db: &PgPool, order_id: Uuid, grant: &Grant, outcome: &str) -> sq
     Ok(inserted.rows_affected() == 1)
 }
 
-/// Touches only this order's row. If the grant has not arrived yet, the row is there to refuse it.
+/// Revokes only what this order granted. If the grant is still on its way, this leaves a row that will refuse it.
 async fn revoke(State(app): State<App>, Path(order_id): Path<Uuid>) -> Result<StatusCode> {
     sqlx::query(
         "insert into library.grants (order_id, outcome) values ($1, 'cancelled')

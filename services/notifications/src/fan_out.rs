@@ -16,7 +16,8 @@ use crate::mail::Priority;
 use crate::notifications::{self, Notice};
 use crate::{App, queue_worker};
 
-/// Followers told in one transaction: some tens of milliseconds, which is what the next show waits.
+/// How many followers are told in one transaction. It takes tens of milliseconds, and other shows' fan-outs wait for
+/// it.
 const PAGE: usize = 1000;
 
 #[derive(FromRow)]

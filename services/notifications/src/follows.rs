@@ -16,7 +16,7 @@ use uuid::Uuid;
 
 use crate::App;
 
-/// More than anyone listens to. Since any id is taken, something must bound a user's rows.
+/// More than anyone listens to. We accept any id, so without a limit one user could fill the table.
 const MAX_FOLLOWS: i64 = 5000;
 
 pub fn routes() -> OpenApiRouter<App> {

@@ -24,7 +24,7 @@ use worker::{WakeUp, Worker};
 use crate::mail::{MailSettings, Mailer};
 use crate::stream::Streams;
 
-/// Nobody waits for this call, and the inbox tries again.
+/// No client waits for this call. If it times out, the inbox makes another attempt.
 const MUSICIAN_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(clap::Args)]

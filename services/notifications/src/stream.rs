@@ -45,7 +45,7 @@ pub struct Streams {
 #[derive(Default)]
 struct Open {
     by_user: HashMap<Uuid, Vec<mpsc::Sender<Notification>>>,
-    /// All that this snapshot shows has been delivered. There is none while no stream is open.
+    /// A PostgreSQL snapshot: every notification that it can see has been delivered. `None` while no stream is open.
     delivered: Option<String>,
 }
 

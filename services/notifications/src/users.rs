@@ -6,7 +6,7 @@ use inbox::Tx;
 
 use crate::App;
 
-/// It only assigns a newer version, so it would be right with repeats and in any order even with no inbox.
+/// It writes the user only if the event's version is newer. So repeats and any order would be safe even with no inbox.
 pub async fn user_registered(tx: &mut Tx, _: &App, event: Envelope<UserRegistered>) -> anyhow::Result<()> {
     let user = event.data;
     sqlx::query(

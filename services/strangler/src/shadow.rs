@@ -41,7 +41,8 @@ async fn compare(router: &SliceRouter, request: &Request<Bytes>, served: Option<
     if ask(&router.trial).await? == served {
         return Some(BTreeSet::new());
     }
-    // The copy may only be late. It is wrong if it still differs after catching up, and the original has not moved.
+    // The service's copy may just be behind. So let it catch up and ask again. A difference counts only if the monolith
+    // still gives the same reply, since someone may have changed the data meanwhile.
     if !router.catch_up().await {
         return None;
     }

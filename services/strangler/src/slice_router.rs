@@ -26,7 +26,8 @@ use crate::table::SliceRoutes;
 const BODY_TIMEOUT: Duration = Duration::from_secs(20);
 /// Leaves time to ask the monolith instead.
 const TRIAL_TIMEOUT: Duration = Duration::from_secs(1);
-/// After this, a newer feature goes on with the copy as it is.
+/// How long a request for audio or a release waits for the service's copy to catch up, before it uses the copy as it
+/// is.
 const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct SliceRouter {

@@ -21,7 +21,7 @@ use crate::App;
 
 /// As many as a page of the list holds.
 const MAX_IDS: usize = 200;
-/// A discard waits for its partition's batch to end.
+/// Longer than usual, because a discard waits until the inbox has finished its current batch for that partition.
 const CHANGE_TIMEOUT: Duration = Duration::from_secs(7);
 
 pub fn routes() -> OpenApiRouter<App> {
@@ -38,7 +38,7 @@ struct DeadLetters {
     items: Vec<DeadLetter>,
     /// Pass this as `?after=` for the next page. It is null on the last one.
     next: Option<String>,
-    /// The services that did not answer, and whose letters are missing here.
+    /// The services that did not answer, and whose dead letters are missing here.
     unavailable: Vec<&'static str>,
 }
 
@@ -105,7 +105,7 @@ async fn show_dead_letter(State(app): State<App>, Path(id): Path<Uuid>) -> Resul
     }))
 }
 
-/// Give a dead letter one more try. If that fails, it is back in the list under the same id.
+/// Give a dead letter one more attempt. If that fails, it is back in the list under the same id.
 #[utoipa::path(post, path = "/admin/dead-letters/{id}/replay", responses((status = 202)))]
 async fn replay_dead_letter(State(app): State<App>, Path(id): Path<Uuid>) -> Result<StatusCode> {
     change(&app, "/dead-letters/replay", &[id]).await?.found(StatusCode::ACCEPTED)
@@ -152,7 +152,8 @@ impl DeadLettersChanged {
     }
 }
 
-/// Each service's answer, and the names of those that gave none. One that is down hides no other's letters.
+/// Each service's answer, and the names of those that gave none. While one service is down, the dead letters of the
+/// others still show.
 async fn ask_all<'a, T, F: Future<Output = Result<T, CallError>>>(
     app: &'a App,
     ask: impl Fn(&'a Client) -> F,
@@ -163,7 +164,7 @@ async fn ask_all<'a, T, F: Future<Output = Result<T, CallError>>>(
     for (outcome, service) in join_all(asked).await.into_iter().zip(services) {
         match outcome {
             Ok(answer) => answers.push((service.service(), answer)),
-            // It has no such letter, or no inbox at all.
+            // It has no such dead letter, or no inbox at all.
             Err(CallError::Refused { status: StatusCode::NOT_FOUND, .. }) => {}
             Err(_) => unavailable.push(service.service()),
         }

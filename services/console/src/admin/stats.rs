@@ -11,7 +11,7 @@ use utoipa_axum::routes;
 
 use crate::App;
 
-/// Musician first asks Kafka whether the topics are whole, and should get to say so if Kafka is down.
+/// Musician first asks Kafka whether any event has been deleted. If Kafka is down, we wait for musician to say so.
 const START_TIMEOUT: Duration = Duration::from_secs(8);
 
 pub fn routes() -> OpenApiRouter<App> {

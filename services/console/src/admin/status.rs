@@ -11,7 +11,7 @@ use utoipa_axum::routes;
 use crate::App;
 use crate::flows;
 
-/// The figures that count work which will be done without anyone's help.
+/// The gauges that count work which will be done without anyone's help.
 const UNFINISHED: [&str; 8] = [
     "outbox_depth",
     "inbox_parked",
@@ -34,7 +34,8 @@ async fn system_status(State(app): State<App>) -> Json<SystemStatus> {
     let (mut services, mut consumers) = look(&app).await;
     let mut settled = is_idle(&services, &consumers);
     if settled {
-        // Work that moved from one place to the next as we looked could have been missed in both.
+        // Look twice. An event may leave an outbox just before we ask its service, and reach Kafka just after we ask
+        // for the lag. One look would miss it.
         (services, consumers) = look(&app).await;
         settled = is_idle(&services, &consumers);
     }
@@ -67,15 +68,15 @@ async fn ask(service: &Client) -> ServiceStatus {
 fn is_idle(services: &[ServiceStatus], consumers: &[ConsumerLag]) -> bool {
     let is_known = |replica: &Option<Status>| replica.as_ref().is_some_and(|status| !status.figures_missing);
     services.iter().all(|service| service.replicas.iter().any(is_known))
-        && UNFINISHED.iter().all(|figure| total(services, figure).unwrap_or(0) == 0)
+        && UNFINISHED.iter().all(|gauge| total(services, gauge).unwrap_or(0) == 0)
         && consumers.iter().all(|consumer| consumer.lag == Some(0))
 }
 
-/// A service's replicas share a database and report the same figure, so each service counts once.
+/// A service's replicas share a database and report the same gauge, so each service counts once.
 /// `None` if no service reports it.
-fn total(services: &[ServiceStatus], figure: &str) -> Option<u64> {
+fn total(services: &[ServiceStatus], gauge: &str) -> Option<u64> {
     let of_service = |service: &ServiceStatus| {
-        let reported = service.replicas.iter().flatten().filter_map(|status| status.figures.get(figure));
+        let reported = service.replicas.iter().flatten().filter_map(|status| status.figures.get(gauge));
         reported.map(|value| *value as u64).max()
     };
     services.iter().filter_map(of_service).reduce(u64::saturating_add)

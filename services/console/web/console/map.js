@@ -9,8 +9,8 @@ import { live } from "../shared/live.js";
 import { switches } from "./switches.js";
 
 const REFRESH_SECONDS = 1.5;
-/** The figures to show, if a service has them. Zero is the healthy value of each. */
-const FIGURES = {
+/** The gauges to show, if a service has them. Zero is the healthy value of each. */
+const GAUGES = {
   outbox_depth: "outbox",
   inbox_parked: "retrying",
   inbox_dead_letters: "dead letters",
@@ -96,12 +96,12 @@ function serviceNode({ name, about, replicas }, { consumers, demo }) {
           replicas.length > 1 ? `${up.length} of ${replicas.length}` : "up",
         ];
 
-  const figures = Object.entries(FIGURES).flatMap(([figure, label]) => {
-    const value = up.find((replica) => figure in replica.figures)?.figures[figure];
-    return value || (value === 0 && figure === "outbox_depth") ? [figureRow(label, value)] : [];
+  const gauges = Object.entries(GAUGES).flatMap(([gauge, label]) => {
+    const value = up.find((replica) => gauge in replica.figures)?.figures[gauge];
+    return value || (value === 0 && gauge === "outbox_depth") ? [gaugeRow(label, value)] : [];
   });
-  const lags = own.map((consumer) => figureRow(consumer.name === name ? "lag" : `${consumer.name} lag`, consumer.lag));
-  const facts = h("dl", {}, figures, lags, breakerRows(name, up));
+  const lags = own.map((consumer) => gaugeRow(consumer.name === name ? "lag" : `${consumer.name} lag`, consumer.lag));
+  const facts = h("dl", {}, gauges, lags, breakerRows(name, up));
   return node(
     name,
     tone,
@@ -149,6 +149,6 @@ function breakerRows(name, replicas) {
 }
 
 /** @param {string} label @param {number | null} value */
-function figureRow(label, value) {
+function gaugeRow(label, value) {
   return h("div", {}, h("dt", {}, label), h("dd", { "data-tone": value !== 0 && "warn" }, String(value ?? "?")));
 }

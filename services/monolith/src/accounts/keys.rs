@@ -19,7 +19,7 @@ use uuid::Uuid;
 
 use crate::App;
 
-/// The gateway checks a token without asking us, so signing out takes effect only after up to this long.
+/// The gateway checks a token without asking us, so a token works for up to this long after its user has signed out.
 pub const ACCESS_SECONDS: i64 = 15 * 60;
 const ISSUER_AND_AUDIENCE: &str = "pymusic";
 const MIN_SECRET_LENGTH: usize = 32;

@@ -19,7 +19,8 @@ use crate::App;
 pub const SWEEP_PERIOD: Duration = Duration::from_secs(60 * 60);
 /// A session that has not been refreshed for this long is over.
 const SESSION_LIFE: Duration = Duration::from_secs(30 * 24 * 60 * 60);
-/// Two tabs may refresh at the same moment, so the token that was spent last may come back for this long.
+/// Two tabs may refresh at the same moment, so the token that was just replaced may be shown again for this long
+/// without ending the session.
 const REUSE_GRACE: Duration = Duration::from_secs(10);
 
 pub fn routes() -> OpenApiRouter<App> {

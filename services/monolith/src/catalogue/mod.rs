@@ -84,8 +84,8 @@ pub async fn track(db: &PgPool, id: Uuid) -> Result<Track> {
 /// The tracks with these ids, in the same order.
 pub async fn tracks(db: &PgPool, ids: &[Uuid]) -> sqlx::Result<Vec<Track>> {
     let sql = format!(
-        "select {COLUMNS} from unnest($1::uuid[]) with ordinality as wanted (id, place)
-         join catalogue.tracks using (id) order by place"
+        "select {COLUMNS} from unnest($1::uuid[]) with ordinality as wanted (id, position)
+         join catalogue.tracks using (id) order by position"
     );
     sqlx::query_as(AssertSqlSafe(sql)).bind(ids).fetch_all(db).await
 }

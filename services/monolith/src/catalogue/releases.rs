@@ -12,7 +12,7 @@ use uuid::Uuid;
 use super::{artists, search};
 use crate::App;
 
-/// Runs before the transaction opens. While musician is down, the event waits and uses up no tries.
+/// Runs before the transaction opens. While musician is down, the event waits and uses up no attempts.
 pub async fn fetch_published(
     app: &App,
     event: &Envelope<ReleasePublished>,

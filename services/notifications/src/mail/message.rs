@@ -19,7 +19,8 @@ pub fn compose(mailer: &Mailer, mail: &Mail, address: &str) -> anyhow::Result<Me
     let mut message = Message::builder()
         .message_id(Some(format!("<{}@{}>", mail.id, mailer.sender.email.domain())))
         .from(mailer.sender.clone())
-        // Given outright, or it would be parsed back out of a header that holds the user's own text.
+        // The envelope is set explicitly. Otherwise lettre would parse the recipient out of the `To` header, which
+        // holds the user's name.
         .envelope(lettre::address::Envelope::new(
             Some(mailer.sender.email.clone()),
             vec![recipient.email.clone()],

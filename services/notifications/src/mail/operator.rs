@@ -55,7 +55,7 @@ async fn discard(State(app): State<App>, Json(chosen): Json<MailIds>) -> Result<
     Ok(Json(MailIds { ids: discard.bind(chosen.ids).fetch_all(&app.db).await? }))
 }
 
-/// Mail that lacks its address is counted apart, since nothing in this service can move it.
+/// Mail whose user we have not heard of yet is counted apart. It waits for `user.registered`, and not for this service.
 pub async fn gauges(db: PgPool) -> anyhow::Result<Vec<(&'static str, f64)>> {
     let (all, pending, blocked, without_address): (i64, i64, i64, i64) = sqlx::query_as(
         "select count(*), count(send_at), count(*) filter (where blocked),

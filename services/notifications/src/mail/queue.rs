@@ -21,8 +21,8 @@ const LONGEST_WAIT: Duration = Duration::from_secs(300);
 /// A mail that is long overdue is looked at less often: after ten minutes, every twelve seconds.
 const LOOKS_PER_WAIT: u32 = 50;
 /// Over three days of refusals, about what mail servers allow each other.
-const MAX_TRIES: i32 = 1000;
-/// The wait after each try that got no answer. They are few, because every such try may deliver a copy.
+const MAX_ATTEMPTS: i32 = 1000;
+/// The wait after each attempt that got no answer. They are few, because every such attempt may deliver a copy.
 const UNCONFIRMED_WAITS: [Duration; 3] = [SHORTEST_WAIT, Duration::from_secs(20), LONGEST_WAIT];
 pub const NO_ADDRESS: &str = "the address has not arrived yet";
 
@@ -30,7 +30,7 @@ pub const NO_ADDRESS: &str = "the address has not arrived yet";
 pub struct Mail {
     pub id: Uuid,
     pub text: String,
-    /// Topics are not in order with each other, so the user may not be known yet.
+    /// `None` if `user.registered` has not arrived yet. It is on another topic than the event that led to this mail.
     pub email: Option<String>,
     pub name: Option<String>,
     #[sqlx(json)]
@@ -40,7 +40,8 @@ pub struct Mail {
     unconfirmed: i32,
 }
 
-/// Takes the mail that is next, if any is due. Each try of a blocked mail costs a pause, so new mail goes first.
+/// Takes the mail that is next, if any is due. Each attempt at a blocked mail makes its task pause, so new mail goes
+/// first.
 pub async fn lease_next(db: &PgPool) -> sqlx::Result<Option<Mail>> {
     let lease = sqlx::query_as(
         "with leased as (
@@ -80,7 +81,8 @@ impl Mail {
         postpone.bind(self.id).bind(self.wait_by_age()).bind(NO_ADDRESS).execute(db).await.map(drop)
     }
 
-    /// Notes a try that failed, and returns the wait until the next. With no wait, the mail is left to an operator.
+    /// Records an attempt that failed, and returns the wait until the next. With no wait, the mail is left to an
+    /// operator.
     pub async fn record(&self, db: &PgPool, unsent: &Unsent) -> sqlx::Result<Option<Duration>> {
         let (wait, reason) = match unsent {
             Unsent::Outage(reason) => (Some(self.wait_by_age()), reason),
@@ -99,7 +101,7 @@ impl Mail {
         .bind(wait)
         .bind(reason.replace('\0', ""))
         .bind(blocked)
-        // An outage uses up no tries, however long it lasts.
+        // An outage uses up no attempts, however long it lasts.
         .bind(self.tries + i32::from(!blocked))
         .bind(self.unconfirmed + i32::from(matches!(unsent, Unsent::Unconfirmed(_))))
         .execute(db)
@@ -116,6 +118,6 @@ impl Mail {
     /// It starts at a second, and doubles.
     fn wait_by_tries(&self) -> Option<Duration> {
         let wait = Duration::from_secs(2_u64.saturating_pow(self.tries.unsigned_abs()));
-        (self.tries + 1 < MAX_TRIES).then_some(wait.min(LONGEST_WAIT))
+        (self.tries + 1 < MAX_ATTEMPTS).then_some(wait.min(LONGEST_WAIT))
     }
 }

@@ -23,7 +23,7 @@ pub struct Charge {
 pub enum ChargeOutcome {
     Taken,
     InsufficientFunds,
-    /// The undo has been here.
+    /// Its compensation has arrived, before or after it.
     Cancelled,
 }
 
@@ -39,7 +39,7 @@ pub struct Grant {
 pub enum GrantOutcome {
     Granted,
     AlreadyOwned,
-    /// The undo has been here.
+    /// Its compensation has arrived, before or after it.
     Cancelled,
 }
 

@@ -67,7 +67,7 @@ pub struct DeadLetter {
     pub event_id: String,
     /// The key whose later events wait for it, if any do.
     pub key: Option<String>,
-    /// The error of the last try.
+    /// The error of the last attempt.
     pub reason: String,
     pub tries: i32,
     pub failed_at: DateTime<Utc>,
@@ -83,9 +83,9 @@ pub struct UnsentMail {
     /// The user's address.
     pub recipient: Option<String>,
     pub text: String,
-    /// The error of the last try.
+    /// The error of the last attempt.
     pub reason: String,
-    /// An outage uses up none.
+    /// Attempts during an outage are not counted.
     pub tries: i32,
     pub created_at: DateTime<Utc>,
 }

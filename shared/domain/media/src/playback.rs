@@ -90,7 +90,8 @@ async fn respond<F: Future<Output = Result<Body>>>(
     Ok((status, validators, about, position, body).into_response())
 }
 
-/// The bytes that a `Range` asks for, cut to the file. A malformed one, or one of several ranges, is ignored.
+/// The bytes that a `Range` asks for, cut to the file. A malformed one, or a list of several, is ignored.
+/// `headers::Range` is not used because it drops a suffix that is longer than the file, where RFC 9110 serves it all.
 fn byte_range(header: &str, length: u64) -> Option<Range<u64>> {
     let number = |text: &str| text.parse::<u64>().ok();
     match header.strip_prefix("bytes=")?.trim().split_once('-')? {

@@ -49,7 +49,8 @@ impl Media {
         Ok(Cleanup { media: self.clone(), key })
     }
 
-    /// The table decides, because a caller whose commit was cut off cannot know whether it happened.
+    /// Only the table can say whether the file has an owner: a caller whose connection broke during the commit does not
+    /// know.
     async fn discard_unless_owned(&self, key: Uuid) -> anyhow::Result<()> {
         sqlx::query("update media_files set expires_at = '-infinity' where key = $1 and owner_id is null")
             .bind(key)

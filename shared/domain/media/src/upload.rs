@@ -70,8 +70,8 @@ impl Upload {
     /// Makes this the owner's file. The one that it replaces is removed after the commit.
     pub async fn attach(&self, tx: &mut Tx, owner_id: Uuid) -> Result<()> {
         // Two uploads for one owner take turns, so that the later one sees the file that it replaces.
-        let turn = sqlx::query("select pg_advisory_xact_lock(hashtextextended('media ' || $1, 0))");
-        turn.bind(owner_id).execute(&mut **tx).await?;
+        let lock = sqlx::query("select pg_advisory_xact_lock(hashtextextended('media ' || $1, 0))");
+        lock.bind(owner_id).execute(&mut **tx).await?;
         Media::release(&mut **tx, &[owner_id]).await?;
         let attached = sqlx::query(
             "update media_files

@@ -101,8 +101,8 @@ impl<S: Send + Sync> FromRequestParts<S> for Page {
 }
 
 impl IntoParams for Page {
-    fn into_params(place: impl Fn() -> Option<ParameterIn>) -> Vec<Parameter> {
-        Asked::into_params(place)
+    fn into_params(location: impl Fn() -> Option<ParameterIn>) -> Vec<Parameter> {
+        Asked::into_params(location)
     }
 }
 

@@ -9,9 +9,9 @@ use utoipa::ToSchema;
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
 pub struct Status {
-    /// Figures such as `outbox_depth` and `inbox_dead_letters`. `/metrics` has them under the same names.
+    /// Gauges such as `outbox_depth` and `inbox_dead_letters`. `/metrics` has them under the same names.
     pub figures: BTreeMap<String, f64>,
-    /// Some figures could not be measured, most likely because the database is away.
+    /// Some gauges could not be measured, most likely because the database is away.
     pub figures_missing: bool,
     /// The state of the breaker towards each upstream.
     pub breakers: BTreeMap<String, String>,

@@ -41,7 +41,7 @@ pub fn of(
     let name = service.name;
     let mut environment = inherited(Some(service));
     let mut set = |name: &str, value: &str| {
-        // The file has been read already. If it stayed, the service would prefer it to a flag.
+        // `up` has read `NAME_FILE` already. If it stayed set, the service would prefer it to the value of a flag.
         environment.remove(&format!("{name}_FILE"));
         environment.insert(name.into(), value.into())
     };

@@ -45,7 +45,8 @@ pub async fn claim(dir: &Path) -> Result<Claim> {
         tokio::time::sleep(POLL).await;
     }
     lock.set_len(0)?;
-    // Before our id appears, or what a killed supervisor wrote would pass for ours.
+    // Remove a killed supervisor's file before we write our process id, or other commands would take that file for
+    // ours.
     let follows_a_kill = Stack::forget(dir);
     lock.write_all(std::process::id().to_string().as_bytes())?;
     Ok(Claim { _lock: lock, follows_a_kill })

@@ -27,7 +27,7 @@ pub struct Logs {
 struct Log {
     label: String,
     file: BufReader<File>,
-    /// That of the last entry, which its further lines share.
+    /// The time of the latest entry. Its further lines, such as a stack trace, have no time of their own.
     time: String,
     unfinished: Vec<u8>,
 }

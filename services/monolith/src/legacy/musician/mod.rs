@@ -89,7 +89,7 @@ async fn add(
     let query = sqlx::query_as(AssertSqlSafe(sql)).bind(id).bind(user.id).bind(sqlx::types::Json(profile));
     let artist = match query.fetch_optional(&mut **tx).await? {
         Some(artist) => artist,
-        // A repeat of a request that the service served before a hand-over.
+        // The id is taken, so this request is a repeat. The new service answered the first, before a hand-over.
         None => find(&mut **tx, id).await?,
     };
     Ok(tx.commit(Reply::json(StatusCode::CREATED, &artist)?).await?)
@@ -120,7 +120,8 @@ async fn change(
         "update legacy.artist_page set profile = profile || jsonb_strip_nulls($2) where id = $1 returning version",
     );
     let version = change.bind(id).bind(sqlx::types::Json(&profile)).fetch_one(&mut *tx).await?;
-    // A hand-over keeps the versions, so this event may be overtaken by the next owner's and do no harm.
+    // After a hand-over, musician may publish a later rename that reaches Kafka first. Consumers keep the higher
+    // version.
     if let Some(name) = profile.name {
         old.outbox
             .publish(&mut tx, &ArtistRenamed { artist_id: id, name: name.to_string(), version })

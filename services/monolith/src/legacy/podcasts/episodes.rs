@@ -62,7 +62,8 @@ pub async fn add(
     let inserted: Option<Episode> =
         query.bind(form.description).bind(form.premium.map(access)).fetch_optional(&mut **tx).await?;
     let Some(episode) = inserted else {
-        // A repeat of a request that the service served, event and all, before a hand-over.
+        // The id is taken, so this request is a repeat. Podcasts answered the first, and published its event, before a
+        // hand-over.
         let episode = linked(&old, find(&mut **tx, id).await?);
         return Ok(tx.commit(Reply::json(StatusCode::CREATED, &episode)?).await?);
     };

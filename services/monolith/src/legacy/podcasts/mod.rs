@@ -36,7 +36,8 @@ const SLICE: Definition = Definition {
                      case when deleted then 'removed' else 'live' end as state",
         },
     ],
-    // Otherwise the next owner's events could overtake a show's earlier ones.
+    // A hand-over waits until our outbox has sent these events. Otherwise podcasts could announce a show's new episode
+    // before we have announced its last one.
     unfinished: Some("select from outbox where topic = 'pymusic.episodes'"),
 };
 

@@ -52,7 +52,7 @@ pub async fn add(
     let query = sqlx::query_as(AssertSqlSafe(sql)).bind(id).bind(user.id).bind(form.title);
     let show = match query.bind(form.description).bind(form.price).fetch_optional(&mut **tx).await? {
         Some(show) => show,
-        // A repeat of a request that the service served before a hand-over.
+        // The id is taken, so this request is a repeat. The new service answered the first, before a hand-over.
         None => find(&mut **tx, id).await?,
     };
     Ok(tx.commit(Reply::json(StatusCode::CREATED, &show)?).await?)
