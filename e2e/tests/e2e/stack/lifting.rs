@@ -13,6 +13,13 @@ fn the_patterns_that_use_no_kafka_build_without_it() {
 }
 
 #[test]
+fn only_the_services_that_use_kafka_link_it() {
+    for service in system::services() {
+        assert_eq!(builds(&["--package", service.name], "rdkafka"), service.kafka, "{}", service.name);
+    }
+}
+
+#[test]
 fn an_outbox_without_cdc_builds_no_replication_client() {
     assert!(!builds(&["--package", "outbox", "--no-default-features"], "pgwire-replication"));
     assert!(builds(&["--package", "outbox"], "pgwire-replication"));
