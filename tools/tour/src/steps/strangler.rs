@@ -46,7 +46,7 @@ pub async fn show(tour: &Tour) -> Result<()> {
     print::lesson(
         "a rewrite that goes live in one night cannot be checked or taken back. A strangler moves one slice \
          at a time, compares the two sides on real traffic, and lets only one of them take writes.",
-        &["services/strangler/src/lane.rs", "shared/patterns/handover/src/coordinator.rs"],
+        &["services/strangler/src/slice_router.rs", "shared/patterns/handover/src/coordinator.rs"],
     );
     Ok(())
 }
