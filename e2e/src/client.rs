@@ -1,4 +1,4 @@
-//! An HTTP client that behaves as a well-mannered app does: told to retry later, it does.
+//! An HTTP client for tests. Like a real app, it retries a 429 or a 503 that has `Retry-After`.
 
 use std::pin::Pin;
 use std::time::{Duration, Instant};
@@ -8,7 +8,7 @@ use reqwest::{Method, RequestBuilder};
 use serde_json::Value;
 
 /// How long a call goes on obeying `Retry-After`.
-const PATIENCE: Duration = Duration::from_secs(60);
+const RETRY_TIMEOUT: Duration = Duration::from_secs(60);
 const CALL_TIMEOUT: Duration = Duration::from_secs(180);
 
 #[derive(Clone)]
@@ -95,7 +95,7 @@ impl Call {
         self.header("idempotency-key", idempotency_key)
     }
 
-    /// Takes a 429 or a 503 as the answer.
+    /// Returns a 429 or a 503 to the test, and does not retry it.
     pub fn once(self) -> Self {
         Self { retries: false, ..self }
     }
@@ -108,7 +108,8 @@ impl Call {
     async fn send(mut self) -> Reply {
         let started = Instant::now();
         loop {
-            let again = self.request.try_clone().filter(|_| self.retries && started.elapsed() < PATIENCE);
+            let again =
+                self.request.try_clone().filter(|_| self.retries && started.elapsed() < RETRY_TIMEOUT);
             let response = self.request.send().await.expect("a reply");
             let (status, headers) = (response.status().as_u16(), response.headers().clone());
             let reply =

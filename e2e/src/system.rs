@@ -17,35 +17,35 @@ use crate::{Client, Mail, User, eventually, mail};
 
 static SHARED: LazyLock<(Arc<Stack>, Value)> = LazyLock::new(|| with_status(Stack::shared()));
 /// Tests that break things write-lock this, so each of them runs alone.
-static TURN: RwLock<()> = RwLock::const_new(());
-/// Whether the last test had the shared stack to itself. Breakers that it opened outlast it by some seconds.
-static MAY_BE_HURT: tokio::sync::Mutex<bool> = tokio::sync::Mutex::const_new(false);
+static EXCLUSIVE: RwLock<()> = RwLock::const_new(());
+/// Whether the last test had the shared stack to itself. If so, breakers that it opened may stay open for some seconds.
+static NEEDS_RECOVERY: tokio::sync::Mutex<bool> = tokio::sync::Mutex::const_new(false);
 
 pub struct System {
     stack: Arc<Stack>,
     /// What `pymusic status --json` said at the start.
     pub about: Value,
     /// The processes that this test has killed or frozen.
-    harmed: Mutex<BTreeSet<String>>,
-    may_harm: bool,
-    _turn: Box<dyn Send + Sync>,
+    to_restart: Mutex<BTreeSet<String>>,
+    is_exclusive: bool,
+    _lock: Box<dyn Send + Sync>,
 }
 
 impl System {
     /// The stack that all tests share, with two replicas of each service. Make your own users in it.
     pub async fn shared() -> Self {
-        Self::take_turn(false, Box::new(TURN.read().await)).await
+        Self::on_shared_stack(false, Box::new(EXCLUSIVE.read().await)).await
     }
 
     /// The same stack, with no other test running. Killed and frozen processes come back when this is dropped.
     pub async fn exclusive() -> Self {
-        Self::take_turn(true, Box::new(TURN.write().await)).await
+        Self::on_shared_stack(true, Box::new(EXCLUSIVE.write().await)).await
     }
 
     /// A new stack, started with these flags and settings, for a test that must do what cannot be undone.
     pub async fn private(flags: &[&str], settings: &[(&str, &str)]) -> Self {
-        let turn = Box::new(TURN.write().await);
-        Self::new(with_status(Stack::start(flags, settings)), true, turn)
+        let lock = Box::new(EXCLUSIVE.write().await);
+        Self::new(with_status(Stack::start(flags, settings)), true, lock)
     }
 
     /// A second private stack, to compare with this one.
@@ -53,18 +53,18 @@ impl System {
         Self::new(with_status(Stack::start(flags, &[])), true, Box::new(()))
     }
 
-    async fn take_turn(may_harm: bool, turn: Box<dyn Send + Sync>) -> Self {
-        let system = Self::new(SHARED.clone(), may_harm, turn);
-        let mut may_be_hurt = MAY_BE_HURT.lock().await;
-        if *may_be_hurt {
+    async fn on_shared_stack(is_exclusive: bool, lock: Box<dyn Send + Sync>) -> Self {
+        let system = Self::new(SHARED.clone(), is_exclusive, lock);
+        let mut needs_recovery = NEEDS_RECOVERY.lock().await;
+        if *needs_recovery {
             system.recovered().await;
         }
-        *may_be_hurt = may_harm;
+        *needs_recovery = is_exclusive;
         system
     }
 
-    fn new((stack, about): (Arc<Stack>, Value), may_harm: bool, turn: Box<dyn Send + Sync>) -> Self {
-        Self { stack, about, harmed: Mutex::default(), may_harm, _turn: turn }
+    fn new((stack, about): (Arc<Stack>, Value), is_exclusive: bool, lock: Box<dyn Send + Sync>) -> Self {
+        Self { stack, about, to_restart: Mutex::default(), is_exclusive, _lock: lock }
     }
 
     pub fn gateway(&self) -> &str {
@@ -134,12 +134,12 @@ impl System {
 
     /// SIGKILL. `name` is a service, one replica such as `podcasts.1`, `kafka` or `postgres`.
     pub async fn kill(&self, name: &str) {
-        self.harm("kill", name).await;
+        self.control("kill", name).await;
     }
 
     /// SIGTERM. Returns how each replica ended.
     pub async fn stop(&self, name: &str) -> String {
-        self.harm("stop", name).await
+        self.control("stop", name).await
     }
 
     pub async fn start(&self, name: &str) {
@@ -148,7 +148,7 @@ impl System {
 
     /// SIGSTOP.
     pub async fn pause(&self, name: &str) {
-        self.harm("pause", name).await;
+        self.control("pause", name).await;
     }
 
     pub async fn resume(&self, name: &str) {
@@ -157,13 +157,14 @@ impl System {
 
     /// Sets the demo's switches, such as `{"pause_relay": true}`. An empty object clears them.
     pub async fn faults(&self, service: &str, faults: Value) {
-        assert!(self.may_harm, "a test that sets faults must take System::exclusive()");
+        assert!(self.is_exclusive, "a test that sets faults must take System::exclusive()");
         self.admin().await.put(&format!("/admin/faults/{service}")).json(faults).await.expect(200);
     }
 
-    /// Waits until no event is unsent, unread or parked, and no saga is open. Then an absence is final.
+    /// Waits until no event is unsent, unread or parked, and no saga is open. After that, a test can assert
+    /// that something did not happen.
     pub async fn settled(&self) {
-        assert!(self.may_harm, "other tests would keep the system busy, so take System::exclusive()");
+        assert!(self.is_exclusive, "other tests would keep the system busy, so take System::exclusive()");
         let admin = self.admin().await;
         let status = || async { admin.get("/admin/status").await.json() };
         eventually(status, |status| status["settled"] == json!(true)).await;
@@ -173,7 +174,7 @@ impl System {
     pub async fn recovered(&self) {
         let admin = self.admin().await;
         let status = || async { admin.get("/admin/status").await.json()["services"].take() };
-        let is_well = |replica: &Value| {
+        let is_healthy = |replica: &Value| {
             replica["breakers"]
                 .as_object()
                 .is_some_and(|breakers| breakers.values().all(|state| state != "open"))
@@ -181,12 +182,15 @@ impl System {
         let all = |list: &Value, holds: &dyn Fn(&Value) -> bool| {
             list.as_array().is_some_and(|list| list.iter().all(holds))
         };
-        eventually(status, |services| all(services, &|service| all(&service["replicas"], &is_well))).await;
+        eventually(status, |services| all(services, &|service| all(&service["replicas"], &is_healthy))).await;
     }
 
-    async fn harm(&self, how: &str, name: &str) -> String {
-        assert!(self.may_harm, "a test that harms a process must take System::exclusive()");
-        self.harmed.lock().expect("no panic under the lock").insert(name.to_owned());
+    async fn control(&self, how: &str, name: &str) -> String {
+        assert!(
+            self.is_exclusive,
+            "a test that kills, stops or pauses a process must take System::exclusive()"
+        );
+        self.to_restart.lock().expect("no panic under the lock").insert(name.to_owned());
         self.pymusic(&[how, name]).await
     }
 }
@@ -196,16 +200,17 @@ impl Drop for System {
         if thread::panicking() {
             let logs = self.command(&["logs"]).output().map(|output| output.stdout).unwrap_or_default();
             let logs = String::from_utf8_lossy(&logs);
-            let troubles: Vec<_> = logs.lines().filter(|line| is_trouble(line)).collect();
+            let warnings: Vec<_> = logs.lines().filter(|line| is_warning(line)).collect();
             eprintln!(
                 "The stack's last warnings:\n{}",
-                troubles[troubles.len().saturating_sub(30)..].join("\n")
+                warnings[warnings.len().saturating_sub(30)..].join("\n")
             );
         }
-        let mut harmed: Vec<_> = self.harmed.lock().iter().flat_map(|names| names.iter().cloned()).collect();
+        let mut to_restart: Vec<_> =
+            self.to_restart.lock().iter().flat_map(|names| names.iter().cloned()).collect();
         // A service is not ready without its database.
-        harmed.sort_by_key(|name| name != "postgres");
-        for name in harmed {
+        to_restart.sort_by_key(|name| name != "postgres");
+        for name in to_restart {
             for how in ["resume", "start"] {
                 let _ = self.command(&[how, &name]).output();
             }
@@ -213,8 +218,8 @@ impl Drop for System {
     }
 }
 
-/// Kafka and its client warn of much that is harmless.
-fn is_trouble(line: &str) -> bool {
+/// Leaves out the warnings of Kafka and of librdkafka, most of which are harmless.
+fn is_warning(line: &str) -> bool {
     line.contains("ERROR")
         || line.contains("WARN") && !line.starts_with("kafka") && !line.contains("librdkafka")
 }

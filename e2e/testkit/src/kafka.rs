@@ -12,10 +12,10 @@ use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 use servers::{Broker, Process};
 use tokio::sync::{Mutex, OnceCell};
 
-use crate::{PATIENCE, Scratch, eventually};
+use crate::{Scratch, WAIT_TIMEOUT, eventually};
 
-/// For one question to the broker, which is asked again if it goes unanswered.
-const REQUEST_LIMIT: Duration = Duration::from_secs(10);
+/// For one request to the broker. [`records`] starts over if one times out.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A handle on one broker, which stops when the last clone is dropped.
 #[derive(Clone)]
@@ -62,7 +62,7 @@ impl Kafka {
     pub async fn create_topic(&self, name: &str, partitions: i32) {
         let admin: AdminClient<_> = self.config().create().expect("an admin client");
         let topic = NewTopic::new(name, partitions, TopicReplication::Fixed(1));
-        let options = AdminOptions::new().request_timeout(Some(PATIENCE));
+        let options = AdminOptions::new().request_timeout(Some(WAIT_TIMEOUT));
         for outcome in admin.create_topics([&topic], &options).await.expect("Kafka answers") {
             assert!(matches!(outcome, Ok(_) | Err((_, RDKafkaErrorCode::TopicAlreadyExists))), "{outcome:?}");
         }
@@ -72,7 +72,7 @@ impl Kafka {
     /// Deletes a topic with all its records, and makes it again.
     pub async fn recreate_topic(&self, name: &str, partitions: i32) {
         let admin: AdminClient<_> = self.config().create().expect("an admin client");
-        let options = AdminOptions::new().request_timeout(Some(PATIENCE));
+        let options = AdminOptions::new().request_timeout(Some(WAIT_TIMEOUT));
         admin.delete_topics(&[name], &options).await.expect("Kafka answers").remove(0).expect("a topic");
         self.create_topic(name, partitions).await;
     }
@@ -117,10 +117,10 @@ pub async fn records(kafka: &ClientConfig, topic: &str) -> Vec<OwnedMessage> {
 }
 
 fn read_topic(mut config: ClientConfig, topic: &str) -> KafkaResult<Vec<OwnedMessage>> {
-    // The client insists on a group, although it joins none here.
+    // librdkafka requires a `group.id`, although this consumer joins no group.
     config.set("group.id", "testkit").set("enable.auto.commit", "false");
     let consumer: BaseConsumer = config.set("fetch.wait.max.ms", "10").create()?;
-    let metadata = consumer.fetch_metadata(Some(topic), REQUEST_LIMIT)?;
+    let metadata = consumer.fetch_metadata(Some(topic), REQUEST_TIMEOUT)?;
     let partitions = metadata.topics().first().map(|topic| topic.partitions()).unwrap_or_default();
     if partitions.is_empty() {
         return Err(KafkaError::MetadataFetch(RDKafkaErrorCode::UnknownTopic));
@@ -128,7 +128,7 @@ fn read_topic(mut config: ClientConfig, topic: &str) -> KafkaResult<Vec<OwnedMes
 
     let (mut assignment, mut ends) = (TopicPartitionList::new(), HashMap::new());
     for partition in partitions {
-        let (first, end) = consumer.fetch_watermarks(topic, partition.id(), REQUEST_LIMIT)?;
+        let (first, end) = consumer.fetch_watermarks(topic, partition.id(), REQUEST_TIMEOUT)?;
         if first < end {
             assignment.add_partition_offset(topic, partition.id(), Offset::Offset(first))?;
             ends.insert(partition.id(), end);
@@ -139,7 +139,7 @@ fn read_topic(mut config: ClientConfig, topic: &str) -> KafkaResult<Vec<OwnedMes
     let mut records = Vec::new();
     while !ends.is_empty() {
         let timed_out = KafkaError::MessageConsumption(RDKafkaErrorCode::OperationTimedOut);
-        let record = consumer.poll(REQUEST_LIMIT).ok_or(timed_out)??.detach();
+        let record = consumer.poll(REQUEST_TIMEOUT).ok_or(timed_out)??.detach();
         if ends.get(&record.partition()).is_some_and(|end| record.offset() + 1 >= *end) {
             ends.remove(&record.partition());
         }

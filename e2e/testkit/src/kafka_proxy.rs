@@ -1,4 +1,4 @@
-//! Stands in front of a real broker, to refuse a write or to hold reads back.
+//! A proxy in front of a real broker, which can refuse a write or hold reads back.
 
 use std::io;
 use std::net::Ipv4Addr;
@@ -40,7 +40,7 @@ impl KafkaProxy {
         accepting.spawn(async move {
             let mut connections = JoinSet::new();
             while let Ok((client, _)) = listener.accept().await {
-                connections.spawn(carry(client, broker, port, shared.clone()));
+                connections.spawn(forward(client, broker, port, shared.clone()));
             }
         });
         Self { port, faults, _accepting: accepting }
@@ -71,7 +71,7 @@ impl KafkaProxy {
 }
 
 /// A broker answers a connection's requests one after another, so the proxy can too.
-async fn carry(
+async fn forward(
     mut client: TcpStream,
     broker_port: u16,
     own_port: u16,
@@ -91,7 +91,7 @@ async fn carry(
             write_frame(&mut broker, &request).await?;
             read_frame(&mut broker).await?
         };
-        // Clients go to the address that the broker gives for itself.
+        // Clients connect to the address in the broker's replies. Put ours there, or they would bypass the proxy.
         let address = |port: u16| [b"127.0.0.1".as_slice(), &i32::from(port).to_be_bytes()].concat();
         let (real, own) = (address(broker_port), address(own_port));
         if let Some(at) = reply.windows(real.len()).position(|bytes| bytes == real) {

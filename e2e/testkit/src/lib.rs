@@ -19,10 +19,10 @@ pub use postgres::{Database, Postgres};
 pub use scratch::Scratch;
 
 /// Far more than anything needs, so that a busy machine fails no test.
-const PATIENCE: Duration = Duration::from_secs(60);
+const WAIT_TIMEOUT: Duration = Duration::from_secs(60);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 
-/// Looks until what it sees is accepted, and returns that. After a minute it panics with the last thing it saw.
+/// Polls `look` until `accept` is true of its result, and returns that. After a minute it panics with the last result.
 pub async fn eventually<T: Debug, F: Future<Output = T>>(
     mut look: impl FnMut() -> F,
     mut accept: impl FnMut(&T) -> bool,
@@ -34,7 +34,7 @@ pub async fn eventually<T: Debug, F: Future<Output = T>>(
         if accept(&seen) {
             return seen;
         }
-        assert!(started.elapsed() < PATIENCE, "after {PATIENCE:?}, still: {seen:#?}");
+        assert!(started.elapsed() < WAIT_TIMEOUT, "after {WAIT_TIMEOUT:?}, still: {seen:#?}");
         tokio::time::sleep(pause).await;
         pause = LONGEST_PAUSE.min(pause * 2);
     }

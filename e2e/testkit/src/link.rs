@@ -20,7 +20,7 @@ pub struct Link {
 #[derive(Clone, Copy, Default)]
 struct State {
     fault: Option<Fault>,
-    /// Counted, so that a connection notices a cut that was healed before it looked.
+    /// Counted, so that a connection still closes if the link is cut and healed before its task next runs.
     cuts: u64,
 }
 
@@ -48,7 +48,7 @@ impl Link {
         accepting.spawn(async move {
             let mut connections = JoinSet::new();
             while let Ok((client, _)) = listener.accept().await {
-                connections.spawn(carry(client, server, watched.clone()));
+                connections.spawn(forward(client, server, watched.clone()));
                 while connections.try_join_next().is_some() {}
             }
         });
@@ -70,7 +70,7 @@ impl Link {
         self.set(Some(Fault::Freeze));
     }
 
-    /// Holds back each piece, in each direction, for this long.
+    /// Delays each chunk of bytes, in each direction, for this long.
     pub fn delay(&self, delay: Duration) {
         self.set(Some(Fault::Delay(delay)));
     }
@@ -94,7 +94,7 @@ impl Link {
     }
 }
 
-async fn carry(
+async fn forward(
     mut client: TcpStream,
     server: SocketAddr,
     mut state: watch::Receiver<State>,

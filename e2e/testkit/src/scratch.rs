@@ -38,8 +38,8 @@ impl Scratch {
     }
 }
 
-/// The ports lie below those that the system hands out, so a killed server finds its own free again.
-/// Holding the first one's UDP twin tells other test processes that the block is taken.
+/// The ports lie below the kernel's ephemeral range, so no outgoing connection takes the port of a killed server.
+/// Binding the first port for UDP is a lock: it tells other test processes that the block is taken.
 fn claim_ports() -> Option<(u16, UdpSocket)> {
     let base = fastrand::u16(100..320) * BLOCK;
     let claim = UdpSocket::bind((Ipv4Addr::LOCALHOST, base)).ok()?;

@@ -1,4 +1,4 @@
-//! The faults. Each breaks something, holds it so for a while, and mends it.
+//! The faults. Each breaks something, leaves it broken for a while, and repairs it.
 
 use std::time::Duration;
 
@@ -6,18 +6,18 @@ use e2e::System;
 use serde_json::json;
 use tokio::time::sleep;
 
-use crate::calls::{Session, insist, until};
-use crate::kafka::Reader;
+use crate::calls::{Session, retry, send_until_answered};
+use crate::kafka::ConsumerGroup;
 use crate::network::Network;
 
-/// For each piece in each direction, so a transaction of five statements takes two seconds.
+/// Added to each request and to each reply, so a transaction of five statements takes two seconds.
 const DELAY: Duration = Duration::from_millis(200);
 
-/// The stack, and the handles by which it is broken.
+/// The stack, and the links and clients that faults are injected through.
 pub struct Target {
     pub system: System,
     pub network: Network,
-    pub readers: Vec<Reader>,
+    pub groups: Vec<ConsumerGroup>,
     pub admin: Session,
 }
 
@@ -33,21 +33,22 @@ pub enum Kind {
     KillLeader {
         topic: &'static str,
     },
-    /// `reader` and `path` are places in the [`Target`]'s lists.
+    /// Rewinds a consumer group, so that it reads a topic again. `group` is an index into [`Target::groups`].
     Redeliver {
-        reader: usize,
+        group: usize,
         topic: &'static str,
     },
+    /// `path` is an index into [`Network::paths`].
     Network {
         path: usize,
-        trouble: Trouble,
+        fault: LinkFault,
     },
     DropSlot,
     MoveSlice(&'static str),
 }
 
 #[derive(Clone, Copy)]
-pub enum Trouble {
+pub enum LinkFault {
     Cut,
     Delay,
     Stall,
@@ -57,8 +58,8 @@ pub enum Trouble {
 
 impl Fault {
     /// Returns when the fault has ended.
-    pub async fn inflict(&self, target: &Target) {
-        let Target { system, network, readers, admin } = target;
+    pub async fn inject(&self, target: &Target) {
+        let Target { system, network, groups, admin } = target;
         let kill = async |name: &str| {
             system.pymusic(&["kill", name]).await;
             sleep(self.lasts).await;
@@ -66,40 +67,40 @@ impl Fault {
         };
         match &self.kind {
             Kind::Kill(name) => kill(name).await,
-            Kind::KillLeader { topic } => kill(&readers[0].leader_of(topic).await).await,
+            Kind::KillLeader { topic } => kill(&groups[0].leader_of(topic).await).await,
             Kind::Freeze(name) => {
                 system.pymusic(&["pause", name]).await;
                 sleep(self.lasts).await;
                 system.pymusic(&["resume", name]).await;
             }
-            Kind::Redeliver { reader, topic } => {
-                let reader = &readers[*reader];
-                system.pymusic(&["stop", reader.service]).await;
-                reader.rewind(topic).await;
-                network.start(system, reader.service).await;
+            Kind::Redeliver { group, topic } => {
+                let group = &groups[*group];
+                system.pymusic(&["stop", group.service]).await;
+                group.rewind(topic).await;
+                network.start(system, group.service).await;
             }
-            Kind::Network { path, trouble } => {
+            Kind::Network { path, fault } => {
                 let links = &network.paths[*path].links;
-                links.iter().for_each(|link| match trouble {
-                    Trouble::Cut => link.cut(),
-                    Trouble::Delay => link.delay(DELAY),
-                    Trouble::Stall => link.freeze(),
-                    Trouble::HalfClose => link.half_close(),
-                    Trouble::DropReplies => link.drop_replies(),
+                links.iter().for_each(|link| match fault {
+                    LinkFault::Cut => link.cut(),
+                    LinkFault::Delay => link.delay(DELAY),
+                    LinkFault::Stall => link.freeze(),
+                    LinkFault::HalfClose => link.half_close(),
+                    LinkFault::DropReplies => link.drop_replies(),
                 });
                 sleep(self.lasts).await;
                 links.iter().for_each(|link| link.heal());
             }
             Kind::DropSlot => {
-                // The slot is temporary, so it goes with the process that holds it.
+                // The slot is temporary, so PostgreSQL drops it when the connection that holds it ends.
                 let sql = "select pg_terminate_backend(active_pid) from pg_replication_slots where active";
                 let payments = system.database("payments");
-                until("dropping the slot", async || sqlx::query(sql).fetch_one(&payments).await).await;
+                retry("dropping the slot", async || sqlx::query(sql).fetch_one(&payments).await).await;
             }
             Kind::MoveSlice(slice) => {
                 let enter = async |phase| {
                     let call = admin.client().await.put(&format!("/admin/strangler/{slice}"));
-                    insist(call.json(json!({ "phase": phase }))).await.expect(200);
+                    send_until_answered(call.json(json!({ "phase": phase }))).await.expect(200);
                 };
                 enter("legacy").await;
                 sleep(self.lasts).await;
@@ -114,18 +115,18 @@ impl Fault {
             Kind::Kill(name) => format!("killing {name} {lasts}"),
             Kind::Freeze(name) => format!("freezing {name} {lasts}"),
             Kind::KillLeader { topic } => format!("killing a leader of {topic} {lasts}"),
-            Kind::Redeliver { reader, topic } => {
-                format!("redelivering {topic} to {}", target.readers[*reader].group)
+            Kind::Redeliver { group, topic } => {
+                format!("redelivering {topic} to {}", target.groups[*group].name)
             }
-            Kind::Network { path, trouble } => {
-                let harming = match trouble {
-                    Trouble::Cut => "cutting",
-                    Trouble::Delay => "delaying",
-                    Trouble::Stall => "stalling",
-                    Trouble::HalfClose => "half-closing",
-                    Trouble::DropReplies => "dropping the replies on",
+            Kind::Network { path, fault } => {
+                let verb = match fault {
+                    LinkFault::Cut => "cutting",
+                    LinkFault::Delay => "delaying",
+                    LinkFault::Stall => "stalling",
+                    LinkFault::HalfClose => "half-closing",
+                    LinkFault::DropReplies => "dropping the replies on",
                 };
-                format!("{harming} {} {lasts}", target.network.paths[*path].name)
+                format!("{verb} {} {lasts}", target.network.paths[*path].name)
             }
             Kind::DropSlot => "dropping the replication slot".into(),
             Kind::MoveSlice(slice) => format!("moving slice {slice} to the monolith {lasts}"),

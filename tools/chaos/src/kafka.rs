@@ -1,4 +1,4 @@
-//! What the run asks of Kafka directly. The clients are kept, because making one costs more than the question.
+//! The run's own calls to Kafka. Each client is kept, because connecting costs more than a call.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -12,23 +12,23 @@ use rdkafka::types::RDKafkaErrorCode::LeaderNotAvailable;
 use rdkafka::{Offset, TopicPartitionList};
 use tokio::task::spawn_blocking;
 
-use crate::calls::until;
+use crate::calls::retry;
 
 const CONSUMING: [&str; 5] = ["monolith", "podcasts", "musician", "payments", "notifications"];
-/// Short, so that a question which a dead broker has swallowed adds little to a recovery's time.
+/// Short, so that a call which went to a dead broker adds little to the measured recovery time.
 const TIMEOUT: Duration = Duration::from_secs(2);
 
 /// A consumer group, seen from outside: the client has the group's name, and never joins it.
-pub struct Reader {
+pub struct ConsumerGroup {
     pub service: &'static str,
-    pub group: String,
+    pub name: String,
     pub topics: Vec<&'static str>,
     client: Arc<BaseConsumer>,
 }
 
 /// Every consumer, as the running services have registered it.
-pub async fn readers(system: &System) -> Vec<Reader> {
-    let (catalogue, mut readers) = (contracts::events::catalogue(), Vec::new());
+pub async fn groups(system: &System) -> Vec<ConsumerGroup> {
+    let (catalogue, mut groups) = (contracts::events::catalogue(), Vec::new());
     for service in CONSUMING {
         let ask = || async { serde_json::from_value(system.internal(service).get("/flows").await.json()) };
         let flows =
@@ -42,31 +42,32 @@ pub async fn readers(system: &System) -> Vec<Reader> {
                 .set("group.id", &group)
                 .set("enable.auto.commit", "false")
                 .set("reconnect.backoff.max.ms", "500");
-            readers.push(Reader {
+            groups.push(ConsumerGroup {
                 service,
-                group,
+                name: group,
                 topics,
                 client: Arc::new(settings.create().expect("a client")),
             });
         }
     }
-    readers
+    groups
 }
 
-impl Reader {
+impl ConsumerGroup {
     /// Returns once the group has read all that its topics hold now.
     pub async fn catch_up(&self) {
         let topics = self.topics.clone();
-        // Kafka takes "the end" in place of a time.
+        // With `Offset::End` in place of a timestamp, this returns each partition's end offset.
         let ends = move |client: &BaseConsumer| {
             client.offsets_for_times(partitions(client, &topics, Offset::End)?, TIMEOUT)
         };
-        let ends = self.insist(move |client| ends(client).and_then(without_errors)).await;
-        until(&format!("consumer {}", self.group), async || {
+        let ends = self.call_until_ok(move |client| ends(client).and_then(without_errors)).await;
+        retry(&format!("consumer {}", self.name), async || {
             let mut asked = ends.clone();
             asked.set_all_offsets(Offset::Invalid).expect("a valid offset");
-            let read =
-                self.ask(|client| client.committed_offsets(asked, TIMEOUT).and_then(without_errors)).await;
+            let read = self
+                .blocking(|client| client.committed_offsets(asked, TIMEOUT).and_then(without_errors))
+                .await;
             let read = read.map_err(|error| error.to_string())?.to_topic_map();
             // A group that has committed nothing has a negative offset.
             let number = |offset: &Offset| offset.to_raw().unwrap_or(0).max(0);
@@ -83,7 +84,7 @@ impl Reader {
 
     /// Sets the group's offsets in a topic back to zero. Kafka allows that once the group has no members.
     pub async fn rewind(&self, topic: &'static str) {
-        self.insist(move |client| {
+        self.call_until_ok(move |client| {
             client.commit(&partitions(client, &[topic], Offset::Offset(0))?, CommitMode::Sync)
         })
         .await
@@ -91,23 +92,23 @@ impl Reader {
 
     /// The process that leads a topic's first partition. The group need not read that topic.
     pub async fn leader_of(&self, topic: &'static str) -> String {
-        format!("kafka.{}", self.insist(move |client| leaders(client, topic)).await[0])
+        format!("kafka.{}", self.call_until_ok(move |client| leaders(client, topic)).await[0])
     }
 
-    async fn insist<T: Send + 'static>(
+    async fn call_until_ok<T: Send + 'static>(
         &self,
-        question: impl Fn(&BaseConsumer) -> KafkaResult<T> + Clone + Send + 'static,
+        call: impl Fn(&BaseConsumer) -> KafkaResult<T> + Clone + Send + 'static,
     ) -> T {
-        until("a call to Kafka", async || self.ask(question.clone()).await).await
+        retry("a call to Kafka", async || self.blocking(call.clone()).await).await
     }
 
     /// The client blocks, so it gets a thread.
-    async fn ask<T: Send + 'static>(&self, question: impl FnOnce(&BaseConsumer) -> T + Send + 'static) -> T {
+    async fn blocking<T: Send + 'static>(&self, call: impl FnOnce(&BaseConsumer) -> T + Send + 'static) -> T {
         let client = self.client.clone();
         let answer = spawn_blocking(move || {
-            // Its reports of lost connections would pile up.
+            // The client queues an error for each lost connection, and only polling empties that queue.
             while client.poll(Duration::ZERO).is_some() {}
-            question(&client)
+            call(&client)
         });
         answer.await.expect("no panic")
     }

@@ -1,7 +1,7 @@
 //! The fault run: simulated people use a stack while its parts are broken, and then nothing may be lost or doubled.
 //!
-//! Start at [`Run`]. As in the end-to-end harness, a reply that makes no sense or a wait that does not end
-//! panics. The run reports that as a violation.
+//! Start at [`Run`]. An unexpected reply, or a wait that times out, panics as it would in a test.
+//! The run catches the panic, and reports it as a violation.
 
 mod calls;
 mod faults;

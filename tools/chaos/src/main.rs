@@ -1,4 +1,4 @@
-//! `./dev chaos`.
+//! The program behind `./dev chaos`. It exits with 1 if the run finds a violation.
 
 use std::process::ExitCode;
 

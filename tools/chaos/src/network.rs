@@ -1,8 +1,9 @@
 //! The connections that can be broken.
 //!
-//! The first replica of each service reaches its database and its peers through links. The second goes direct,
-//! so a fault splits the replicas, as a real network does. People reach the gateway through a link too.
-//! Kafka has none: its clients take the brokers' addresses from the brokers, and would go round it.
+//! The first replica of each service reaches its database and its peers through links: TCP proxies that fail on
+//! command. The second replica connects directly, so a fault hits only one of them, as a partition would.
+//! People reach the gateway through a link too. Kafka has none: a broker tells clients its own address, so they
+//! would bypass the link.
 
 use std::collections::BTreeMap;
 
@@ -25,7 +26,7 @@ const CALLERS: [(&str, &[&str]); 6] = [
 #[derive(Default)]
 pub struct Network {
     pub paths: Vec<Path>,
-    /// The `--set` flags that lead a process through its links.
+    /// The `--set` flags that point each process at its links.
     settings: BTreeMap<String, Vec<String>>,
     gateway: String,
 }
@@ -37,7 +38,7 @@ pub struct Path {
 }
 
 impl Network {
-    /// Only the people's link, which takes no time to make.
+    /// Makes only the link from the people to the gateway, which needs no restart.
     pub async fn to_gateway(system: &System) -> Self {
         let mut network = Self::default();
         network.gateway = network.link("people to gateway".into(), &system.about["gateway"]).await;
@@ -45,7 +46,7 @@ impl Network {
     }
 
     /// Makes the services' links, and restarts the services that use them.
-    pub async fn lay(&mut self, system: &System) {
+    pub async fn link_services(&mut self, system: &System) {
         let about = &system.about;
         for (service, peers) in CALLERS {
             self.route(service, "postgres", "DATABASE_URL", &about["databases"][service]).await;
@@ -85,7 +86,7 @@ impl Network {
         self.settings.entry(process).or_default().push(format!("--set={variable}={linked}"));
     }
 
-    /// Adds a link to the path for each of `urls`, which is one or a list, and returns the links' own.
+    /// Adds a link to the path `name` for each of `urls`, a string or a list. Returns the links' URLs, joined by commas.
     async fn link(&mut self, name: String, urls: &Value) -> String {
         let mut path =
             self.paths.pop_if(|last| last.name == name).unwrap_or(Path { name, links: Vec::new() });

@@ -1,4 +1,4 @@
-//! What a client did under one key, and how that is compared with what the system shows.
+//! One client's record of its actions, and how that is compared with what the system shows.
 
 use std::collections::{HashMap, HashSet};
 
@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet};
 pub struct Record {
     /// Oldest first. A client sends the next only after the answer to this one.
     acknowledged: Vec<String>,
-    /// Each of these may take effect at any time, or never.
+    /// Actions whose outcome the client never learned. Each may take effect at any time, or never.
     unknown: HashSet<String>,
 }
 
@@ -16,33 +16,33 @@ impl Record {
         self.acknowledged.push(name.to_owned());
     }
 
-    pub fn doubt(&mut self, name: &str) {
+    pub fn mark_unknown(&mut self, name: &str) {
         self.unknown.insert(name.to_owned());
     }
 
     /// The violations in `shown`, which is oldest first: an action that is lost, doubled, invented or overtaken.
     pub fn compare(&self, what: &str, shown: &[String]) -> Vec<String> {
-        let places: HashMap<&String, usize> = self.acknowledged.iter().zip(0..).collect();
+        let positions: HashMap<&String, usize> = self.acknowledged.iter().zip(0..).collect();
         let (mut violations, mut seen, mut last) = (Vec::new(), HashSet::new(), None);
         for name in shown {
-            let place = places.get(name).copied();
-            match (seen.insert(name), place, last) {
+            let position = positions.get(name).copied();
+            match (seen.insert(name), position, last) {
                 (false, ..) => violations.push(format!("{what} {name} took effect twice")),
                 (_, None, _) if self.unknown.contains(name) => {}
                 (_, None, _) => violations.push(format!("{what} {name} was never asked for")),
-                (_, Some(place), Some(last)) if place < last => {
+                (_, Some(position), Some(last)) if position < last => {
                     violations.push(format!("{what} {name} was overtaken by {}", self.acknowledged[last]));
                 }
                 _ => {}
             }
-            last = place.or(last);
+            last = position.or(last);
         }
         let lost = self.acknowledged.iter().filter(|name| !seen.contains(name));
         violations.extend(lost.map(|name| format!("{what} {name} was acknowledged, and is lost")));
         violations
     }
 
-    /// The record, less the actions that later ones have undone.
+    /// The record without the actions that later ones have undone, such as a show that was then deleted.
     pub(crate) fn without(&self, undone: &[String]) -> Self {
         let acknowledged = self.acknowledged.iter().filter(|name| !undone.contains(name)).cloned().collect();
         Self { acknowledged, unknown: self.unknown.clone() }

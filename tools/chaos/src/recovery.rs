@@ -9,8 +9,8 @@ use serde_json::json;
 use sqlx::PgPool;
 use uuid::Uuid;
 
-use crate::calls::{Session, insist, insist_past, until};
-use crate::kafka::Reader;
+use crate::calls::{Session, retry, send_until_answered, send_until_final};
+use crate::kafka::ConsumerGroup;
 
 const UNSENT: &str = "select count(*) from outbox where created_at < $1";
 /// Where work waits outside Kafka: its name, its database, and how much of it is older than a given time.
@@ -25,7 +25,7 @@ const QUEUES: [(&str, &str, &str); 6] = [
 
 pub struct Recovery {
     pub took: Duration,
-    /// What was waited for the longest.
+    /// The part that recovered last, such as "consumer history".
     pub last: String,
 }
 
@@ -48,22 +48,22 @@ impl Probe {
         Self { session: Session::of(&user), show, artist, track, databases }
     }
 
-    /// Call it as a fault ends.
-    pub async fn recovery(&self, readers: &[Reader]) -> Recovery {
+    /// Measures the time from now until every part has recovered, so call it the moment a fault ends.
+    pub async fn recovery(&self, groups: &[ConsumerGroup]) -> Recovery {
         let ended = Instant::now();
         let (served, drained, read) = tokio::join!(
             self.serving(ended),
             self.drained(ended),
-            join_all(readers.iter().map(async |reader| {
-                reader.catch_up().await;
-                Recovery { took: ended.elapsed(), last: format!("consumer {}", reader.group) }
+            join_all(groups.iter().map(async |group| {
+                group.catch_up().await;
+                Recovery { took: ended.elapsed(), last: format!("consumer {}", group.name) }
             }))
         );
         let parts = served.into_iter().chain(drained).chain(read);
         parts.max_by_key(|part| part.took).expect("something was waited for")
     }
 
-    /// Every service takes a write through the gateway.
+    /// Waits until every service has accepted a write through the gateway.
     async fn serving(&self, ended: Instant) -> Vec<Recovery> {
         let Self { show, artist, track, .. } = self;
         let (client, id) = (self.session.client().await, Uuid::new_v4().to_string());
@@ -74,12 +74,12 @@ impl Probe {
             ("a follow", 204, client.put(&format!("/notifications-svc/follows/shows/{show}"))),
         ];
         let writes = join_all(writes.map(async |(what, status, call)| {
-            insist(call).await.expect(status);
+            send_until_answered(call).await.expect(status);
             Recovery { took: ended.elapsed(), last: what.into() }
         }));
         let top_up = async {
             let card = json!({ "amount": 100, "payment_method": "pm_card_visa" });
-            insist_past(&[202], client.post("/payments-svc/top-ups", card).key(&id)).await.expect(201);
+            send_until_final(&[202], client.post("/payments-svc/top-ups", card).key(&id)).await.expect(201);
             Recovery { took: ended.elapsed(), last: "a top-up".into() }
         };
         let (mut served, top_up) = tokio::join!(writes, top_up);
@@ -87,11 +87,11 @@ impl Probe {
         served
     }
 
-    /// No queue holds anything from before now.
+    /// Waits until each queue has finished the work that it holds now.
     async fn drained(&self, ended: Instant) -> Vec<Recovery> {
         let now = Utc::now();
         join_all(QUEUES.iter().zip(&self.databases).map(async |((what, _, sql), database)| {
-            until(what, async || match sqlx::query_scalar(*sql).bind(now).fetch_one(database).await {
+            retry(what, async || match sqlx::query_scalar(*sql).bind(now).fetch_one(database).await {
                 Ok(0_i64) => Ok(()),
                 Ok(waiting) => Err(format!("{waiting} waiting")),
                 Err(error) => Err(error.to_string()),

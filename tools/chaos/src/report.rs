@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter};
 
 use crate::recovery::Recovery;
 
-/// One loss can put a thousand actions out of step. The first few say enough.
+/// How many violations are printed. One lost event can cause a thousand.
 const SHOWN: usize = 30;
 
 #[derive(Default)]
@@ -12,7 +12,7 @@ pub struct Report {
     pub acknowledged: usize,
     pub violations: Vec<String>,
     pub(crate) seed: u64,
-    /// Actions that were refused in a way that a late copy might not be. Each may take effect once, or not at all.
+    /// Actions whose last attempt was refused while an earlier one might still succeed. Each counts once or not at all.
     pub(crate) unknown: usize,
     pub(crate) rounds: Vec<Round>,
 }

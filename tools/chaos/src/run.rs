@@ -47,19 +47,19 @@ pub struct Run {
 }
 
 impl Run {
-    /// Starts a stack with two replicas of each service, and lets the people in at its first moment.
+    /// Starts a stack with two replicas of each service, and starts the traffic as soon as it is ready.
     pub async fn start(options: Options) -> Self {
         println!("Seed {}: starting a stack", options.seed);
         let system =
             System::private(&["--replicas", "2", "--no-demo", "--brokers", &options.brokers], &[]).await;
-        // Nothing comes before the people: the topics may not have leaders yet, and no producer has written.
+        // Traffic comes first, to test a cold start: topics may have no leaders yet, and no producer has written.
         let mut network = Network::to_gateway(&system).await;
         let crowd = Crowd::gather(&network.gateway(), &mut Rng::with_seed(options.seed)).await;
-        network.lay(&system).await;
-        let readers = kafka::readers(&system).await;
+        network.link_services(&system).await;
+        let groups = kafka::groups(&system).await;
         let probe = Probe::new(&system).await;
         let admin = Session::sign_in(&system.anonymous(), system.about["admin"].clone()).await;
-        Self { options, target: Target { system, network, readers, admin }, crowd, probe }
+        Self { options, target: Target { system, network, groups, admin }, crowd, probe }
     }
 
     pub fn system(&self) -> &System {
@@ -71,7 +71,7 @@ impl Run {
         let mut report = Report { seed: self.options.seed, ..Report::default() };
         let whole = async {
             let end = Instant::now() + Duration::from_mins(self.options.minutes);
-            let faults = torment(&self.options, &self.target, &self.probe, end, &mut report);
+            let faults = inject_faults(&self.options, &self.target, &self.probe, end, &mut report);
             tokio::join!(self.crowd.act_until(end), faults);
             // The audit goes first, because it waits for the system to settle.
             report.violations.extend(self.audit().await);
@@ -106,15 +106,15 @@ impl Run {
 }
 
 /// Each round waits for the recovery from the one before, so that a recovery has one cause.
-async fn torment(options: &Options, target: &Target, probe: &Probe, end: Instant, report: &mut Report) {
+async fn inject_faults(options: &Options, target: &Target, probe: &Probe, end: Instant, report: &mut Report) {
     let started = Instant::now();
     let mut schedule = Schedule::new(options.seed, options.brokers == "3", target);
     while Instant::now() < end {
         let faults = schedule.next_round();
         let names = Vec::from_iter(faults.iter().map(|fault| fault.describe(target)));
         println!("{:4} s  {}", started.elapsed().as_secs(), names.join(" + "));
-        join_all(faults.iter().map(|fault| fault.inflict(target))).await;
-        let round = Round { faults: names, recovery: probe.recovery(&target.readers).await };
+        join_all(faults.iter().map(|fault| fault.inject(target))).await;
+        let round = Round { faults: names, recovery: probe.recovery(&target.groups).await };
         println!("          recovered in {}", round.recovery);
         if round.faults.len() == 1 && round.recovery.took > Duration::from_secs(options.recovery_limit) {
             report.violations.push(format!("over the limit of {} s: {round}", options.recovery_limit));

@@ -1,24 +1,24 @@
-//! From a seed to the faults. They are dealt from a shuffled deck, so that every kind comes up in each deal.
+//! Turns a seed into rounds of faults. They are drawn from a shuffled deck, so every kind comes up before any repeats.
 
 use std::time::Duration;
 
 use contracts::topics;
 use fastrand::Rng;
 
-use crate::faults::{Fault, Kind, Target, Trouble};
+use crate::faults::{Fault, Kind, LinkFault, Target};
 
 const REPLICATED: [&str; 7] =
     ["strangler", "monolith", "podcasts", "musician", "payments", "notifications", "console"];
 const SINGLE: [&str; 2] = ["gateway", "card-sandbox"];
 const SLICES: [&str; 2] = ["podcasts", "musician"];
-const TROUBLES: [Trouble; 6] = {
-    use Trouble::*;
+const LINK_FAULTS: [LinkFault; 6] = {
+    use LinkFault::*;
     [Cut, Delay, Stall, HalfClose, DropReplies, DropReplies]
 };
 
 /// In milliseconds. Most faults are short, so that a run holds many.
 const SHORT: std::ops::Range<u64> = 500..3000;
-/// Outlasts a relay's lock, a consumer's session and a broker's, so that another takes over.
+/// Long enough for a relay's lock, a consumer's session or a broker's session to expire, so that another takes over.
 const LONG: std::ops::Range<u64> = 6500..9000;
 
 pub struct Schedule<'a> {
@@ -33,20 +33,20 @@ impl<'a> Schedule<'a> {
         Self { rng: Rng::with_seed(seed), has_followers, target, deck: Vec::new() }
     }
 
-    /// One fault, or two that do not stand in each other's way.
+    /// One fault, or two that break different things.
     pub fn next_round(&mut self) -> Vec<Fault> {
         if self.deck.is_empty() {
             self.shuffle();
         }
         let mut round = Vec::from_iter(self.deck.pop());
         let wants_two = self.rng.u8(..3) > 0;
-        let second = self.deck.pop_if(|next| wants_two && handle(next) != handle(&round[0]));
+        let second = self.deck.pop_if(|next| wants_two && resource(next) != resource(&round[0]));
         round.extend(second);
         round
     }
 
     fn shuffle(&mut self) {
-        let Target { network, readers, .. } = self.target;
+        let Target { network, groups, .. } = self.target;
         let mut kinds = vec![Kind::DropSlot];
         kinds.extend(SLICES.map(Kind::MoveSlice));
         for server in ["postgres", "kafka"] {
@@ -55,10 +55,10 @@ impl<'a> Schedule<'a> {
         kinds.extend([(); 4].map(|()| Kind::Kill(self.process())));
         kinds.extend([(); 3].map(|()| Kind::Freeze(self.process())));
         kinds.extend(
-            TROUBLES.map(|trouble| Kind::Network { path: self.rng.usize(..network.paths.len()), trouble }),
+            LINK_FAULTS.map(|fault| Kind::Network { path: self.rng.usize(..network.paths.len()), fault }),
         );
-        let reader = self.rng.usize(..readers.len());
-        kinds.push(Kind::Redeliver { reader, topic: self.pick(&readers[reader].topics) });
+        let group = self.rng.usize(..groups.len());
+        kinds.push(Kind::Redeliver { group, topic: self.pick(&groups[group].topics) });
         if self.has_followers {
             kinds.extend([topics::PLAYS, self.pick(&topics::ALL)].map(|topic| Kind::KillLeader { topic }));
         }
@@ -83,8 +83,9 @@ impl<'a> Schedule<'a> {
     }
 }
 
-/// What a fault takes hold of. Two on one handle could mend each other early.
-fn handle(fault: &Fault) -> &'static str {
+/// What a fault breaks. A round has one fault for each at most: else the end of one, such as a restart, could
+/// cut the other short.
+fn resource(fault: &Fault) -> &'static str {
     match fault.kind {
         Kind::Kill(_) | Kind::Freeze(_) | Kind::KillLeader { .. } | Kind::Redeliver { .. } => "processes",
         Kind::Network { .. } => "network",

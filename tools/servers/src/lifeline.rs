@@ -1,4 +1,4 @@
-//! Cleaning up after a process that was given no chance to.
+//! Cleans up after this process if it is killed, when no destructor runs.
 
 use std::ffi::OsStr;
 use std::io;
@@ -19,7 +19,7 @@ impl Lifeline {
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
             .stderr(Stdio::null())
-            // Out of reach of a Ctrl-C, which goes to the terminal's whole group.
+            // Ctrl-C signals the terminal's whole process group, and the shell must survive it.
             .process_group(0)
             .spawn()
             .map(Self)

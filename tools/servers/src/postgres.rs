@@ -16,13 +16,14 @@ use crate::{Process, Signals};
 
 const OLDEST_VERSION: u32 = 15;
 /// A paused server accepts a connection and then says nothing.
-const PROBE_LIMIT: Duration = Duration::from_secs(5);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 /// SIGTERM would wait for every client to leave, and SIGKILL would leak shared memory.
 const SIGNALS: Signals = Signals { graceful: Signal::SIGINT, immediate: Signal::SIGQUIT };
-/// Either one knows the upper and lower case of every script.
+/// A UTF-8 locale, so that `lower()` and searches work on letters outside ASCII too.
 const LOCALE: &str = if cfg!(target_os = "macos") { "en_US.UTF-8" } else { "C.UTF-8" };
 
-/// Logical replication counts as a connection to one database. Physical replication would show them all.
+/// `pg_hba.conf`. It has no `replication` line: logical replication needs none, and physical replication would let
+/// one service read every database.
 const ACCESS: &str = "host all all 127.0.0.1/32 scram-sha-256\n";
 
 const SETTINGS: &[&str] = &[
@@ -51,7 +52,7 @@ pub struct Postgres {
     log: PathBuf,
     port: u16,
     password: String,
-    /// Who runs it when we are root, as which PostgreSQL refuses to run.
+    /// PostgreSQL refuses to run as root. If we are root, it runs as this user.
     user: Option<User>,
     /// More settings, as `name=value`. They win over ours.
     pub settings: Vec<String>,
@@ -79,7 +80,7 @@ impl Postgres {
 
     pub fn spawn(&self) -> Result<Process> {
         // A killed server leaves its id here, and PostgreSQL will not start if another process has that id by now.
-        // Its shared memory still keeps a second server off the same data.
+        // Removing the file is safe: shared memory still keeps a second server off the same data.
         let _ = fs::remove_file(self.dir.join("data/postmaster.pid"));
         let (mut command, dir) = self.command("postgres")?;
         command.arg("-D").arg(dir.join("data")).args(["-p", &self.port.to_string()]);
@@ -97,10 +98,10 @@ impl Postgres {
     pub async fn is_ready(&self) -> bool {
         let url = self.url("postgres");
         let probe = async { PgConnection::connect(&url).await?.close().await };
-        matches!(tokio::time::timeout(PROBE_LIMIT, probe).await, Ok(Ok(())))
+        matches!(tokio::time::timeout(PROBE_TIMEOUT, probe).await, Ok(Ok(())))
     }
 
-    /// The cluster gets its name only when it is whole, so an interrupted first start leaves none.
+    /// Builds the cluster under a temporary name and then renames it, so an interrupted start leaves no half-made one.
     async fn make_cluster(&self) -> Result<()> {
         let (draft, password) = (self.dir.join("draft"), self.dir.join("password"));
         let _ = fs::remove_dir_all(&draft);
@@ -130,8 +131,8 @@ impl Postgres {
         command.stdin(Stdio::null());
         if let Some(user) = &self.user {
             if cfg!(target_os = "linux") {
-                // That user may not pass through the folders above ours, such as /root. So it is handed
-                // the folder already open, as descriptor 9, and nothing above has to be opened up.
+                // PostgreSQL's user may be barred from a folder above ours, such as /root. We open our folder and
+                // pass it on as file descriptor 9, so no permissions have to change.
                 command = Command::new("/bin/sh");
                 command.args(["-c", r#"exec "$0" "$@" 9<&0 </dev/null"#]).arg(self.binaries.join(program));
                 command.stdin(File::open(&dir)?);

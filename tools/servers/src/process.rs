@@ -14,9 +14,9 @@ use nix::unistd::Pid;
 use crate::Lifeline;
 
 /// How long a start may take. A JVM on a busy laptop needs a good part of it.
-const START_LIMIT: Duration = Duration::from_secs(180);
+const START_TIMEOUT: Duration = Duration::from_secs(180);
 const POLL: Duration = Duration::from_millis(50);
-/// How much of a log goes into an error: enough for the last complaint and its causes.
+/// How much of a log goes into an error: enough for the last error and its causes.
 const LOG_TAIL_BYTES: u64 = 2000;
 
 /// How a program wants to be ended.
@@ -50,7 +50,7 @@ impl Process {
         let output = File::options().create(true).append(true).open(log);
         let output = output.with_context(|| format!("cannot write {}", log.display()))?;
         let log_start = output.metadata()?.len();
-        // In a group of its own, a Ctrl-C reaches the owner alone, which can then stop things in order.
+        // The child gets a process group of its own, so Ctrl-C reaches only us, and we stop the children in order.
         command.stdout(output.try_clone()?).stderr(output).process_group(0);
         let child = command.spawn().with_context(|| format!("cannot start {name}"))?;
         let mut process =
@@ -69,7 +69,7 @@ impl Process {
     /// How it ended, or `None` while it runs.
     pub fn exit_status(&mut self) -> Option<ExitStatus> {
         let status = self.child.try_wait().ok().flatten()?;
-        // The id is free for another process now, which the lifeline must not hit.
+        // The kernel may now give this id to another process, which the lifeline must not kill.
         self.lifeline = None;
         Some(status)
     }
@@ -90,15 +90,15 @@ impl Process {
             bail!(self.explain(&format!("ended while starting ({status})")));
         }
         ensure!(
-            started.elapsed() < START_LIMIT,
-            self.explain(&format!("is not ready after {START_LIMIT:?}"))
+            started.elapsed() < START_TIMEOUT,
+            self.explain(&format!("is not ready after {START_TIMEOUT:?}"))
         );
         Ok(())
     }
 
     /// Waits for a program that does one job and exits. Fails, with the end of the log, unless it succeeds.
     pub async fn finish(mut self) -> Result<()> {
-        let status = self.wait(START_LIMIT).await;
+        let status = self.wait(START_TIMEOUT).await;
         ensure!(status.is_some_and(|status| status.success()), self.explain("failed"));
         Ok(())
     }
@@ -112,12 +112,12 @@ impl Process {
 
     /// SIGSTOP, for it and its children.
     pub fn pause(&mut self) {
-        self.signal_family(Signal::SIGSTOP);
+        self.signal_with_children(Signal::SIGSTOP);
     }
 
     /// SIGCONT, for it and its children.
     pub fn resume(&mut self) {
-        self.signal_family(Signal::SIGCONT);
+        self.signal_with_children(Signal::SIGCONT);
     }
 
     /// What happened to the process, then the last lines that it wrote.
@@ -141,11 +141,11 @@ impl Process {
     }
 
     /// PostgreSQL's children each lead a session of their own, so a signal to the group would miss them.
-    fn signal_family(&mut self, signal: Signal) {
+    fn signal_with_children(&mut self, signal: Signal) {
         if self.exit_status().is_some() {
             return;
         }
-        // Held still, it starts no child that the list would lack.
+        // Stop it first, so that it cannot start another child after we have listed them.
         self.signal(Signal::SIGSTOP);
         let listed = Command::new("pgrep").args(["-P", &self.id().to_string()]).output();
         let children = listed.map(|listed| listed.stdout).unwrap_or_default();
@@ -166,7 +166,7 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        self.signal_family(Signal::SIGKILL);
+        self.signal_with_children(Signal::SIGKILL);
         let _ = self.child.wait();
     }
 }

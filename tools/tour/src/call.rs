@@ -11,8 +11,8 @@ use super::{Tour, print};
 use operator::Client;
 
 /// Enough for Kafka to start and its consumers to rejoin, on a busy machine.
-pub const STEP_TIMEOUT: Duration = Duration::from_secs(90);
-pub const LOOK_EVERY: Duration = Duration::from_millis(300);
+pub const WAIT_TIMEOUT: Duration = Duration::from_secs(90);
+pub const POLL_PERIOD: Duration = Duration::from_millis(300);
 
 pub struct Caller {
     client: Client,
@@ -85,7 +85,7 @@ impl Call<'_> {
     pub async fn repeat_during<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         let traffic = async {
             loop {
-                tokio::time::sleep(LOOK_EVERY).await;
+                tokio::time::sleep(POLL_PERIOD).await;
                 self.send().await?;
             }
         };
@@ -132,16 +132,16 @@ impl Tour {
                 print::seen(format!("{}  {text}", reply.status).trim_end());
                 return Ok(reply);
             }
-            if started.elapsed() > STEP_TIMEOUT {
-                bail!("after {STEP_TIMEOUT:?} the reply is still {}: {}", reply.status, reply.body);
+            if started.elapsed() > WAIT_TIMEOUT {
+                bail!("after {WAIT_TIMEOUT:?} the reply is still {}: {}", reply.status, reply.body);
             }
-            tokio::time::sleep(LOOK_EVERY).await;
-            self.go_on()?;
+            tokio::time::sleep(POLL_PERIOD).await;
+            self.check_interrupt()?;
         }
     }
 
     pub fn print_curl(&self, Call { caller, method, path, header, body }: &Call) -> Result<()> {
-        self.go_on()?;
+        self.check_interrupt()?;
         let parts = [
             (!matches!((method, body), (&Method::GET, _) | (&Method::POST, Some(_))))
                 .then(|| format!(" -X {method}")),

@@ -7,11 +7,11 @@ use clap::Parser;
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::call::{Call, LOOK_EVERY, Reply, STEP_TIMEOUT, list, text};
+use super::call::{Call, POLL_PERIOD, Reply, WAIT_TIMEOUT, list, text};
 use super::{Tour, print};
 use stack::Control;
 
-/// Longer than any step. Should the tour itself be killed, its faults still end.
+/// A fault switch turns itself off after this long, in case the tour is killed. No step takes longer.
 const FAULT_SECONDS: u16 = 120;
 /// A relay or a consumer stops a moment after its switch is set.
 const SWITCH_DELAY: Duration = Duration::from_millis(500);
@@ -33,14 +33,14 @@ struct CommandLine {
 }
 
 impl Tour {
-    /// False under Compose, and for a server of the user's own.
+    /// Whether the tour may kill or pause this process. It may not under Compose, or if the server is the user's own.
     pub fn controls(&self, process: &str) -> bool {
-        !self.only_switches && self.stack.supervisor.is_some() && self.stack.processes.contains_key(process)
+        !self.switches_only && self.stack.supervisor.is_some() && self.stack.processes.contains_key(process)
     }
 
     /// `verb` is `kill`, `pause`, `start` or `resume`.
     pub async fn control(&self, verb: &str, process: &'static str) -> Result<()> {
-        self.go_on()?;
+        self.check_interrupt()?;
         self.will_undo(Undo::Start(process));
         print::command(&format!("pymusic {verb} {process}"));
         self.send_control(verb, process).await?.lines().for_each(print::seen);
@@ -71,15 +71,15 @@ impl Tour {
         self.undos.borrow_mut().push(undo);
     }
 
-    /// Undoes every change, newest first. One that cannot be undone does not keep the others from it.
+    /// Undoes every change, newest first. If one undo fails, the others still run.
     pub async fn restore(&self) -> Result<()> {
         let mut outcome = Ok(());
         for undo in self.undos.take().iter().rev() {
             // Breakers take a few seconds to let calls through to a process that is back.
             let started = Instant::now();
             let mut undone = self.undo(undo).await;
-            while undone.is_err() && started.elapsed() < STEP_TIMEOUT {
-                tokio::time::sleep(LOOK_EVERY).await;
+            while undone.is_err() && started.elapsed() < WAIT_TIMEOUT {
+                tokio::time::sleep(POLL_PERIOD).await;
                 undone = self.undo(undo).await;
             }
             outcome = outcome.and(undone);
@@ -98,8 +98,8 @@ impl Tour {
                 ensure!([204, 404].contains(&reply.status.as_u16()), "deleting a show gave {}", reply.status);
             }
             Undo::Replay(poison) => {
-                for letter in list(&self.admin.get("/admin/dead-letters").succeed().await?["items"]) {
-                    let path = format!("/admin/dead-letters/{}", text(&letter["id"]));
+                for dead_letter in list(&self.admin.get("/admin/dead-letters").succeed().await?["items"]) {
+                    let path = format!("/admin/dead-letters/{}", text(&dead_letter["id"]));
                     if text(&self.admin.get(&path).succeed().await?["payload"]).contains(poison) {
                         self.admin.call(Method::POST, &format!("{path}/replay")).succeed().await?;
                     }

@@ -16,14 +16,14 @@ use serde_json::json;
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
-use self::call::{Caller, LOOK_EVERY};
+use self::call::{Caller, POLL_PERIOD};
 use self::changes::Undo;
 use self::steps::Pattern;
 use operator::{Client, SignIn};
 use stack::Stack;
 
-/// A process that has just come back is shunned until the breakers towards it close.
-const RECOVERY: Duration = Duration::from_secs(20);
+/// How long to wait for a process that has just restarted. It counts as down until the breakers towards it close.
+const RECOVERY_TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(Args)]
 pub struct Options {
@@ -38,11 +38,11 @@ pub struct Options {
 /// What every step works with.
 struct Tour {
     stack: Stack,
-    only_switches: bool,
+    switches_only: bool,
     visitor: Caller,
     ada: Caller,
     admin: Caller,
-    /// Looked at between calls, so that Ctrl-C never leaves one half made.
+    /// Cancelled by Ctrl-C. It is checked only between calls, so that no call is cut off with its outcome unknown.
     stop: CancellationToken,
     /// What puts the stack back as the step found it, oldest first.
     undos: RefCell<Vec<Undo>>,
@@ -74,7 +74,7 @@ impl Options {
 }
 
 impl Tour {
-    async fn begin(stack: Stack, only_switches: bool) -> Result<Self> {
+    async fn begin(stack: Stack, switches_only: bool) -> Result<Self> {
         let admin = stack.deployment().admin().await?;
         check_health(&stack, &admin).await?;
 
@@ -90,32 +90,36 @@ impl Tour {
             visitor: Caller::new(visitor, None),
             stop: server::stop_signal()?,
             undos: RefCell::default(),
-            only_switches,
+            switches_only,
             stack,
         })
     }
 
-    fn go_on(&self) -> Result<()> {
+    fn check_interrupt(&self) -> Result<()> {
         ensure!(!self.stop.is_cancelled(), "interrupted");
         Ok(())
     }
 }
 
-/// A switch reaches only the replicas that answer, so each console must see them all.
+/// A console sets a fault switch only on the replicas that it can reach. Calls take the consoles in turn, so this
+/// wants as many good answers in a row as there are consoles.
 async fn check_health(stack: &Stack, admin: &Client) -> Result<()> {
-    let (started, mut good_looks) = (Instant::now(), 0);
-    while good_looks < stack.public.get("console").map_or(1, Vec::len) {
+    let (started, mut good_polls) = (Instant::now(), 0);
+    while good_polls < stack.public.get("console").map_or(1, Vec::len) {
         let status: SystemStatus = admin.get("/admin/status").await?;
         ensure!(status.demo, "the tour needs the demo's sample data and switches, and this stack has none");
         let silent = status.services.iter().find(|service| service.replicas.iter().any(Option::is_none));
         let has_kafka = status.consumers.iter().any(|consumer| consumer.lag.is_some());
         match silent.map(|service| service.name.as_str()).or((!has_kafka).then_some("kafka")) {
             Some(name) => {
-                ensure!(started.elapsed() < RECOVERY, "{name} does not answer. Start it, then take the tour");
-                good_looks = 0;
-                tokio::time::sleep(LOOK_EVERY).await;
+                ensure!(
+                    started.elapsed() < RECOVERY_TIMEOUT,
+                    "{name} does not answer. Start it, then take the tour"
+                );
+                good_polls = 0;
+                tokio::time::sleep(POLL_PERIOD).await;
             }
-            None => good_looks += 1,
+            None => good_polls += 1,
         }
     }
     Ok(())

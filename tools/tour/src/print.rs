@@ -23,7 +23,7 @@ pub fn command(text: &str) {
     line(CYAN, &format!("$ {text}"));
 }
 
-/// What came back. It may quote what users wrote, which must not steer the terminal.
+/// What came back. It may quote what users wrote, so a terminal's escape codes are removed.
 pub fn seen(text: &str) {
     line(GREEN, &text.replace(char::is_control, " "));
 }

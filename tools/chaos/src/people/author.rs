@@ -13,7 +13,7 @@ use uuid::Uuid;
 
 use super::{Market, column};
 use crate::Record;
-use crate::calls::{Session, insist};
+use crate::calls::{Session, send_until_answered};
 use crate::record::once_each;
 
 const EDITED: &str = "Edited";
@@ -28,7 +28,7 @@ pub struct Author {
     /// The ids of the newest episode until it is edited, and of the newest paid show until it is deleted.
     to_edit: Option<String>,
     to_delete: Option<String>,
-    /// These four are named by titles, which the client chooses, and the last two by ids.
+    /// The next four record titles, which the client knows before any reply. `edits` and `deletions` record ids.
     episodes: Record,
     releases: Record,
     artists: Record,
@@ -45,7 +45,7 @@ impl Author {
         let (show, artist) =
             (user.create_show("Night Radio", 0).await, user.create_artist("The Retries").await);
         tokio::join!(user.follow("shows", &show), user.follow("artists", &artist));
-        // It has an artist of its own, so that the first one has no release but those in the record.
+        // The listeners' track gets a second artist, so that `artist` has only the releases in the record.
         let track = user.publish_track(&user.create_artist("The Hits").await).await;
         let (episodes, releases, artists, shows, edits, deletions) = Default::default();
         let (session, to_edit, to_delete, paid_shows) = (Session::of(&user), None, None, Vec::new());
@@ -90,14 +90,16 @@ impl Author {
                 self.to_delete = Some(created);
             }
             9 if let Some(show) = self.to_delete.take() => {
-                let reply = insist(client.delete(&format!("/podcasts-svc/shows/{show}"))).await;
-                // A 404 answers a repeat whose first copy did the work.
+                let reply = send_until_answered(client.delete(&format!("/podcasts-svc/shows/{show}"))).await;
+                // A retry gets 404 if an earlier attempt has deleted the show.
                 assert!(matches!(reply.status, 204 | 404), "deleting show {show}: {reply:?}");
                 self.deletions.acknowledge(&show);
             }
             10..13 if let Some(episode) = self.to_edit.take() => {
                 let edit = json!({ "description": EDITED });
-                insist(client.patch(&format!("/podcasts-svc/episodes/{episode}"), edit)).await.expect(200);
+                send_until_answered(client.patch(&format!("/podcasts-svc/episodes/{episode}"), edit))
+                    .await
+                    .expect(200);
                 self.edits.acknowledge(&episode);
             }
             _ => {
@@ -165,7 +167,8 @@ impl Author {
 
 /// Returns the new thing's id.
 async fn create(client: &Client, path: &str, thing: Value, title: &str, record: &mut Record) -> String {
-    let created = insist(client.post(path, thing).key(&Uuid::new_v4().to_string())).await.expect(201);
+    let created =
+        send_until_answered(client.post(path, thing).key(&Uuid::new_v4().to_string())).await.expect(201);
     record.acknowledge(title);
     id(&created)
 }

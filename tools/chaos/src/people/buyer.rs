@@ -7,14 +7,14 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::{Market, column, in_fashion};
+use super::{Market, column, one_of_newest};
 use crate::Record;
-use crate::calls::{Session, insist, insist_past};
+use crate::calls::{Session, send_until_answered, send_until_final};
 use crate::record::once_each;
 
 const DECLINED: &str = "pm_card_chargeDeclined";
-/// Besides the one that just works. `pm_card_failsBeforeCharge` is not among them, as it is pending for two days.
-const AWKWARD_CARDS: [&str; 4] =
+/// Test cards that fail in some way. `pm_card_failsBeforeCharge` is left out: its top-up stays pending for two days.
+const FAILING_CARDS: [&str; 4] =
     [DECLINED, "pm_card_dropsConnection", "pm_card_failsAfterCharge", "pm_card_stalls"];
 
 pub struct Buyer {
@@ -24,7 +24,7 @@ pub struct Buyer {
     shows_tried: HashSet<String>,
     top_ups: Record,
     orders: Record,
-    /// Named by their shows.
+    /// Each is recorded under its show's id.
     subscriptions: Record,
 }
 
@@ -38,14 +38,14 @@ impl Buyer {
     pub async fn act(&mut self, market: &Market) {
         let (client, key) = (self.session.client().await, Uuid::new_v4().to_string());
         let (release, show) =
-            (in_fashion(&market.releases, &mut self.rng), in_fashion(&market.shows, &mut self.rng));
+            (one_of_newest(&market.releases, &mut self.rng), one_of_newest(&market.shows, &mut self.rng));
         match (self.rng.u8(..10), release, show) {
             (0..3, _, Some((show, price))) if self.shows_tried.insert(show.clone()) => {
                 self.subscribe(&client, &key, &show, price).await;
             }
             (0..7, Some(release), _) => {
                 let order = client.post("/musician-svc/orders", json!({ "release_id": release }));
-                self.orders.acknowledge(&id(&insist(order.key(&key)).await.expect(202)));
+                self.orders.acknowledge(&id(&send_until_answered(order.key(&key)).await.expect(202)));
             }
             _ => self.top_up(&client, &key).await,
         }
@@ -53,11 +53,11 @@ impl Buyer {
 
     /// The amounts are small, so that some purchases find too little in the wallet.
     async fn top_up(&mut self, client: &Client, key: &str) {
-        let is_awkward = self.rng.u8(..5) == 0;
-        let card = self.rng.choice(AWKWARD_CARDS).filter(|_| is_awkward).unwrap_or("pm_card_visa");
+        let should_fail = self.rng.u8(..5) == 0;
+        let card = self.rng.choice(FAILING_CARDS).filter(|_| should_fail).unwrap_or("pm_card_visa");
         let amount = self.rng.i64(100..400);
         let call = client.post("/payments-svc/top-ups", json!({ "amount": amount, "payment_method": card }));
-        let reply = insist_past(&[202], call.key(key)).await;
+        let reply = send_until_final(&[202], call.key(key)).await;
         if card == DECLINED {
             reply.expect(402);
         } else {
@@ -69,10 +69,11 @@ impl Buyer {
     async fn subscribe(&mut self, client: &Client, key: &str, show: &str, price: u32) {
         let call =
             client.post(&format!("/podcasts-svc/shows/{show}/subscriptions"), json!({ "price": price }));
-        let reply = insist(call.key(key)).await;
-        // The show is deleted, or its copy has not reached the service yet. Then a late copy may still succeed.
+        let reply = send_until_answered(call.key(key)).await;
+        // The show is deleted, or its copy has not reached the service yet. In the second case an earlier
+        // attempt that timed out may still succeed.
         if reply.status == 404 {
-            return self.subscriptions.doubt(show);
+            return self.subscriptions.mark_unknown(show);
         }
         reply.expect(202);
         self.subscriptions.acknowledge(show);

@@ -7,7 +7,7 @@ use uuid::Uuid;
 
 use super::column;
 use crate::Record;
-use crate::calls::{Session, insist};
+use crate::calls::{Session, send_until_answered};
 
 pub struct Listener {
     id: Uuid,
@@ -27,12 +27,12 @@ impl Listener {
     pub async fn act(&mut self) {
         let (id, track) = (Uuid::new_v4(), self.rng.choice(&self.tracks));
         let play = self.session.client().await.post("/plays", json!({ "id": id, "track_id": track }));
-        insist(play).await.expect(202);
-        // The history shows the event's id, which is made of the user's and the client's.
+        send_until_answered(play).await.expect(202);
+        // The history shows the event's id, which the monolith derives from the user's id and the play's.
         self.plays.acknowledge(&Uuid::new_v5(&self.id, id.as_bytes()).to_string());
     }
 
-    /// The audit ties the statistics and the royalties to the history.
+    /// Checks only the history. The audit compares the statistics and the royalties with it.
     pub async fn compare(&self) -> Vec<String> {
         self.plays.compare("play", &column(&self.session.client().await.list("/history").await, "id"))
     }

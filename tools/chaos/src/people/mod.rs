@@ -18,14 +18,14 @@ use author::Author;
 use buyer::Buyer;
 use listener::Listener;
 
-/// How many there are of each, and the time between one's actions: about 50 actions a second in all.
+/// How many people of each kind there are, and the time between one person's actions: about 50 actions a second in all.
 const AUTHORS: (usize, Duration) = (2, Duration::from_secs(1));
 const BUYERS: (usize, Duration) = (4, Duration::from_secs(1));
 const LISTENERS: (usize, Duration) = (20, Duration::from_millis(450));
-/// With nothing on offer yet, a buyer only tops up. These follow each other with no pause.
+/// How many top-ups each buyer makes on arrival, with no pause, before anything is on sale.
 const FIRST_TOP_UPS: usize = 5;
-/// Buyers choose among this many of the newest things, so that they compete.
-const IN_FASHION: usize = 4;
+/// Buyers choose among this many of the newest releases or shows, so that they compete for the same ones.
+const NEWEST: usize = 4;
 
 pub struct Crowd {
     authors: Vec<Author>,
@@ -62,7 +62,7 @@ impl Crowd {
         Self { authors, buyers, listeners, market }
     }
 
-    /// An action that has begun by `end` is seen through.
+    /// Starts no action after `end`, but finishes those that have begun.
     pub async fn act_until(&mut self, end: Instant) {
         let market = &self.market;
         tokio::join!(
@@ -93,7 +93,7 @@ impl Crowd {
     }
 }
 
-/// Someone whom a fault has held up makes good the lost time, at three times their pace at most.
+/// Acts once every `period`. After a fault has delayed it, it catches up at three times that rate at most.
 async fn paced(period: Duration, end: Instant, mut act: impl AsyncFnMut()) {
     let mut due = Instant::now();
     while Instant::now() < end {
@@ -104,9 +104,9 @@ async fn paced(period: Duration, end: Instant, mut act: impl AsyncFnMut()) {
     }
 }
 
-fn in_fashion<T: Clone>(offered: &RefCell<Vec<T>>, rng: &mut Rng) -> Option<T> {
+fn one_of_newest<T: Clone>(offered: &RefCell<Vec<T>>, rng: &mut Rng) -> Option<T> {
     let offered = offered.borrow();
-    rng.choice(&offered[offered.len().saturating_sub(IN_FASHION)..]).cloned()
+    rng.choice(&offered[offered.len().saturating_sub(NEWEST)..]).cloned()
 }
 
 /// One field of each item of a list, oldest first. The API lists the newest first.

@@ -63,6 +63,6 @@ fn an_unknown_action_may_take_effect_at_any_time_or_never_but_not_twice() {
 fn compare(shown: &str) -> Vec<String> {
     let mut record = Record::default();
     ["a", "b", "c"].into_iter().for_each(|name| record.acknowledge(name));
-    record.doubt("?");
+    record.mark_unknown("?");
     record.compare("order", &Vec::from_iter(shown.chars().map(String::from)))
 }

@@ -61,7 +61,7 @@ pub async fn jars(name: &str, pom: &str) -> Result<PathBuf> {
     Ok(libraries)
 }
 
-/// Maven does the fetching, so the user's mirrors and proxies apply. `libs` appears only when it is whole.
+/// Maven does the fetching, so the user's mirrors and proxies apply. `libs` appears only once the download is complete.
 async fn fetch(name: &str, pom: &str, home: &Path) -> Result<()> {
     eprintln!("Fetching {name} with Maven, once, into {}", home.display());
     let _ = fs::remove_dir_all(home.join("draft"));

@@ -13,7 +13,7 @@ use tokio::net::TcpStream;
 use crate::{Process, Signals};
 pub use install::{jars, java};
 
-/// Nodes refuse a peer with another id. Ours meet no strangers, so one id serves every cluster.
+/// The id keeps a node from joining the wrong cluster. Each of ours has its own ports, so they can all share one id.
 const CLUSTER_ID: &str = "cHltdXNpYy1sb2NhbC1rYQ";
 /// As in Kafka's own scripts, each variable replaces its default. These favour a quick start and little memory.
 const JVM_OPTIONS: [(&str, &str); 2] = [
@@ -38,7 +38,7 @@ pub struct Kafka {
 }
 
 impl Kafka {
-    /// Finds Java, fetches Kafka unless it is at hand, and writes each node's settings and empty storage.
+    /// Finds Java, fetches Kafka unless it is in the cache, and writes each node's settings and empty storage.
     pub async fn prepare(brokers: Vec<Broker>) -> Result<Self> {
         let kafka = Self { java: install::java()?, libraries: install::libraries().await?, brokers };
         for (index, broker) in kafka.brokers.iter().enumerate() {

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 
 use super::replicas;
-use crate::call::{Reply, STEP_TIMEOUT, list};
+use crate::call::{Reply, WAIT_TIMEOUT, list};
 use crate::{Tour, print};
 
 /// How long the monolith waits for podcasts. A quicker reply did not wait.
@@ -27,7 +27,8 @@ pub async fn show(tour: &Tour) -> Result<()> {
     load_until_nobody_waits(tour).await?;
 
     print::say("Open: after five failures the monolith has stopped asking, and the music comes at once.");
-    // Left alone, a breaker stays half-open, and on a busy machine we could miss the pause before that.
+    // With no traffic the breaker is open for 2 s and then stays half-open, so a slow poll could miss "open".
+    // Failing probes keep opening it again.
     tour.visitor.get("/home").repeat_during(watch_state(tour, "open")).await?;
     print::say("Half-open: after a pause, the next few calls will go through as probes.");
     watch_state(tour, "half-open").await?;
@@ -67,8 +68,8 @@ async fn load_until_nobody_waits(tour: &Tour) -> Result<()> {
         if home.time < PODCASTS_TIMEOUT {
             return Ok(());
         }
-        ensure!(started.elapsed() < STEP_TIMEOUT, "the home page goes on waiting for podcasts");
-        tour.go_on()?;
+        ensure!(started.elapsed() < WAIT_TIMEOUT, "the home page goes on waiting for podcasts");
+        tour.check_interrupt()?;
     }
 }
 

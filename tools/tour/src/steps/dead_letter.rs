@@ -9,7 +9,7 @@ use crate::call::{Reply, text};
 use crate::changes::Undo;
 use crate::{Tour, print};
 
-const LETTERS: &str = "/admin/dead-letters";
+const DEAD_LETTERS: &str = "/admin/dead-letters";
 const TITLE: &str = "The Cursed Episode";
 
 pub async fn show(tour: &Tour) -> Result<()> {
@@ -29,17 +29,18 @@ pub async fn show(tour: &Tour) -> Result<()> {
 
     print::say("The first is tried again after 1, 2, 4 and 8 seconds. Then it is a dead letter.");
     let trace = tour.admin.get(&format!("/admin/trace/{}", cursed.header("x-request-id"))).succeed().await?;
-    let is_own = |letter: &&Value| letter["event_id"] == trace["events"][0]["id"];
-    let dead = |letters: &Reply| {
-        let letter = letters.items().iter().find(is_own)?;
-        Some(format!("tries: {}  reason: {}", letter["tries"], letter["reason"]))
+    let is_own = |dead_letter: &&Value| dead_letter["event_id"] == trace["events"][0]["id"];
+    let dead = |dead_letters: &Reply| {
+        let dead_letter = dead_letters.items().iter().find(is_own)?;
+        Some(format!("tries: {}  reason: {}", dead_letter["tries"], dead_letter["reason"]))
     };
-    let letters = tour.watch(&tour.admin.get(LETTERS), dead).await?;
-    let letter = letters.items().iter().find(is_own).context("the letter has gone")?;
+    let dead_letters = tour.watch(&tour.admin.get(DEAD_LETTERS), dead).await?;
+    let dead_letter = dead_letters.items().iter().find(is_own).context("the dead letter has gone")?;
 
-    print::say("The bug is fixed, and an operator replays the letter.");
+    print::say("The bug is fixed, and an operator replays the dead letter.");
     tour.switch_off("notifications", "poison").await?;
-    let replay = tour.admin.call(Method::POST, &format!("{LETTERS}/{}/replay", text(&letter["id"])));
+    let replay =
+        tour.admin.call(Method::POST, &format!("{DEAD_LETTERS}/{}/replay", text(&dead_letter["id"])));
     tour.show(&replay, 202, &[]).await?;
     watch_notification(tour, &cursed).await?;
 

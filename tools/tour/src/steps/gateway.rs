@@ -1,4 +1,4 @@
-//! The gateway turns away what no service should have to think about.
+//! The gateway refuses a forged identity, a missing role and a flood, before any service sees them.
 
 use anyhow::{Context, Result};
 use futures::future::try_join_all;
@@ -23,7 +23,7 @@ pub async fn show(tour: &Tour) -> Result<()> {
     tour.show(&tour.ada.get("/admin/status").header("x-user-role", "admin"), 403, &[]).await?;
 
     print::say(&format!("Someone tries to sign in {FLOOD} times at once."));
-    // With no password, the tries that get through cost the monolith no hash.
+    // With no password, the attempts that get through cost the monolith no hash.
     let attempt = tour.visitor.post("/auth/login", json!({}));
     tour.print_curl(&attempt)?;
     let replies = try_join_all((0..FLOOD).map(|_| attempt.send())).await?;
@@ -43,7 +43,7 @@ pub async fn show(tour: &Tour) -> Result<()> {
     }
 
     print::lesson(
-        "tokens, roles and limits are checked once, at the door. The gateway replaces the identity headers, \
+        "tokens, roles and limits are checked once, at the edge. The gateway replaces the identity headers, \
          so a service behind it reads who is calling and never parses a token.",
         &["gateway/src/door.rs", "deploy/gateway.toml"],
     );

@@ -13,7 +13,7 @@ use crate::changes::Undo;
 use crate::{Tour, print};
 
 const WRITE_EVERY: Duration = Duration::from_millis(100);
-/// One page of the list holds them all.
+/// The most that one page of the episodes lists, so that a single call can check them all.
 const MAX_WRITES: usize = 200;
 
 pub async fn show(tour: &Tour) -> Result<()> {
