@@ -27,6 +27,7 @@ mod playlists;
 mod plays;
 mod podcasts;
 mod releases;
+mod remote;
 mod stack;
 mod stats;
 mod strangler;

@@ -3,6 +3,7 @@
 //! It stands for an outside company, so it has its own database and its own key. `cards.rs` lists the ways
 //! in which it can be told to fail.
 
+mod audit;
 mod cards;
 mod error;
 mod intents;
@@ -34,6 +35,7 @@ pub async fn run() -> anyhow::Result<()> {
     let db = service.database(sqlx::migrate!("../../migrations/card-sandbox")).await?;
     service.idempotency_keys(&db).await?;
     service.every("roll-forward", intents::ROLL_FORWARD_PAUSE, db.clone(), intents::roll_forward);
+    service.operator(facts::routes(&db, audit::QUERIES));
 
     let routes: Router = Router::new()
         .route("/v1/payment_intents", post(intents::create).get(queries::list))

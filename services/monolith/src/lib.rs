@@ -3,6 +3,7 @@
 //! Each module owns a schema. Modules call each other's functions, and never read each other's tables.
 
 mod accounts;
+mod audit;
 mod catalogue;
 mod history;
 mod home;
@@ -91,9 +92,11 @@ pub async fn run() -> anyhow::Result<()> {
     accounts::set_up_admin(&app, settings.admin_password).await?;
     service.every("sweep-sessions", accounts::SWEEP_PERIOD, app.clone(), accounts::forget_expired_sessions);
     service.commands(library::commands().with_state(app.clone()));
+    service.operator(facts::routes(&app.db, audit::QUERIES));
 
     let legacy =
         legacy::routes(&mut service, &app, &settings.podcasts, &settings.musician, settings.public_url);
+
     let routes = accounts::routes()
         .merge(catalogue::routes())
         .merge(playlists::routes())

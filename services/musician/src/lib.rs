@@ -2,6 +2,7 @@
 
 mod artists;
 mod audio;
+mod audit;
 mod orders;
 mod releases;
 mod slice;
@@ -88,6 +89,7 @@ pub async fn run() -> anyhow::Result<()> {
 
     service.commands(releases::commands().with_state(app.clone()));
     service.operator(orders::operator::routes().merge(stats::rebuild::routes()).with_state(app.clone()));
+    service.operator(facts::routes(&app.db, audit::QUERIES));
     let routes = artists::routes().merge(releases::routes()).merge(orders::routes()).merge(stats::routes());
     service.run(routes.merge(audio::routes()).with_state(app)).await
 }

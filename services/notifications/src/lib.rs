@@ -1,5 +1,6 @@
 //! Tells users what has happened: in a list, on a live stream and by e-mail.
 
+mod audit;
 mod fan_out;
 mod follows;
 mod mail;
@@ -85,6 +86,7 @@ pub async fn run() -> anyhow::Result<()> {
     service.gauges(app.db.clone(), fan_out::gauges);
     service.gauges(app.db.clone(), mail::operator::gauges);
     service.operator(mail::operator::routes().with_state(app.clone()));
+    service.operator(facts::routes(&app.db, audit::QUERIES));
 
     let routes =
         follows::routes().merge(notifications::routes()).merge(stream::routes()).merge(preferences::routes());

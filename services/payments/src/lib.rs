@@ -2,6 +2,7 @@
 //!
 //! The modules that move money are public for the tests of the books. No other service links this crate.
 
+mod audit;
 pub mod charges;
 mod currency;
 pub mod provider;
@@ -66,6 +67,7 @@ pub async fn run() -> anyhow::Result<()> {
     service.every("snapshot-royalties", royalties::SNAPSHOT_PAUSE, db.clone(), royalties::take_snapshots);
     service.gauges(db, settlement::gauges);
     service.commands(charges::routes().with_state(app.clone()));
+    service.operator(facts::routes(&app.db, audit::QUERIES));
     service.run(top_ups::routes().merge(statements::routes()).with_state(app)).await
 }
 

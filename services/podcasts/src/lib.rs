@@ -1,6 +1,7 @@
 //! Shows, episodes, feeds and paid subscriptions.
 
 mod audio;
+mod audit;
 mod episodes;
 mod feed;
 mod import;
@@ -69,6 +70,7 @@ pub async fn run() -> anyhow::Result<()> {
     subscriptions::saga::start(&mut service, &app).await?;
     service.every("release-audio", audio::RELEASE_EVERY, app.clone(), audio::release_deleted);
     service.commands(latest::routes().with_state(app.clone()));
+    service.operator(facts::routes(&app.db, audit::QUERIES));
 
     let routes = shows::routes().merge(episodes::routes()).merge(subscriptions::routes());
     let files = audio::routes().merge(listings::routes()).merge(feed::routes()).merge(import::routes());

@@ -1,4 +1,5 @@
-//! What the audit asks of the operator's API: whether the system is at rest, and whether the slices' copies match.
+//! What the console itself can tell the audit: which services there are, whether they are at rest, and whether
+//! the slices' copies match.
 
 use std::time::{Duration, Instant};
 
@@ -8,10 +9,11 @@ use contracts::operations::SystemStatus;
 use contracts::strangler::{Phase, SliceReport};
 use handover::Comparison;
 
-use super::findings::Findings;
+use crate::answer::NoAnswer;
+use crate::findings::Findings;
 use operator::{Client, Refusal};
 
-const LOOK_EVERY: Duration = Duration::from_millis(500);
+const POLL_PERIOD: Duration = Duration::from_millis(500);
 
 /// Waits until the system is at rest. If it is not after `timeout`, the findings say why.
 pub async fn settle(admin: &Client, timeout: Duration) -> Findings {
@@ -20,7 +22,7 @@ pub async fn settle(admin: &Client, timeout: Duration) -> Findings {
     loop {
         match admin.get::<SystemStatus>("/admin/status").await {
             Ok(status) if status.settled => return findings,
-            _ if started.elapsed() < timeout => tokio::time::sleep(LOOK_EVERY).await,
+            _ if started.elapsed() < timeout => tokio::time::sleep(POLL_PERIOD).await,
             Ok(status) => break explain(&status, &mut findings),
             Err(error) => break findings.add(format!("the console gives no status: {error:#}")),
         }
@@ -46,9 +48,17 @@ fn explain(status: &SystemStatus, findings: &mut Findings) {
     }
 }
 
-/// A retired slice has only one copy.
+/// The console's list is that of the deployment, which has no card sandbox if it uses a real provider.
+pub async fn services_with_databases(admin: &Client) -> Result<Vec<String>> {
+    let status: SystemStatus =
+        admin.get("/admin/status").await.map_err(NoAnswer::if_refused("console", "status"))?;
+    Ok(status.services.into_iter().map(|service| service.name).filter(|name| name != "gateway").collect())
+}
+
+/// Skips a retired slice, which has only one copy.
 pub async fn compare_slices(admin: &Client, findings: &mut Findings) -> Result<()> {
-    let slices: List<SliceReport> = admin.get("/admin/strangler").await?;
+    let slices: List<SliceReport> =
+        admin.get("/admin/strangler").await.map_err(NoAnswer::if_refused("strangler", "slices"))?;
     for SliceReport { slice, .. } in slices.items.iter().filter(|slice| slice.phase != Phase::Retired) {
         match admin.get::<Comparison>(&format!("/admin/strangler/{slice}/comparison")).await {
             Ok(Comparison { different, examples, .. }) => {

@@ -1,20 +1,17 @@
 //! Looks for each event of the outboxes' journals in the inbox of each consumer that handles its type.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use anyhow::Result;
 use chrono::{DateTime, Utc};
-use futures::TryStreamExt;
-use futures::stream::TryChunksError;
-use serde::Deserialize;
-use sqlx::{FromRow, PgConnection};
-
-use super::findings::Findings;
-use super::rules::connect;
-use crate::Databases;
 use operator::{Client, Refusal};
+use serde::Deserialize;
+use serde_json::json;
 
-/// Events looked up with one query.
+use crate::answer::{Answer, NoAnswer};
+use crate::findings::Findings;
+
+/// How many events one call looks up. Their ids come to a fifth of the largest body that the console takes.
 const BATCH: usize = 5000;
 
 /// A row of the console's flow map.
@@ -32,16 +29,21 @@ struct Consumer {
     name: String,
 }
 
-#[derive(FromRow)]
-struct Published {
+/// An event that a consumer should have met.
+struct Delivery<'a> {
     event_id: String,
-    #[sqlx(rename = "type")]
-    event_type: String,
-    key: String,
-    published_at: DateTime<Utc>,
+    consumer: &'a Consumer,
+    description: String,
 }
 
-pub async fn find_lost(urls: &Databases, admin: &Client, findings: &mut Findings) -> Result<()> {
+/// An event that a consumer has met. One that is parked or dead has arrived too, and `leftovers` reports it.
+#[derive(Deserialize, PartialEq, Eq, PartialOrd, Ord)]
+struct Arrival {
+    event_id: String,
+    consumer: String,
+}
+
+pub async fn find_lost(admin: &Client, findings: &mut Findings) -> Result<()> {
     let flows: Vec<Flow> = match admin.get("/admin/flows").await {
         Err(error) if Refusal::status_of(&error).is_some() => {
             findings.add(format!("the console does not know who consumes what: {error}"));
@@ -49,51 +51,47 @@ pub async fn find_lost(urls: &Databases, admin: &Client, findings: &mut Findings
         }
         flows => flows?,
     };
-    let mut routes = BTreeMap::<(&str, &Consumer), BTreeSet<&str>>::new();
-    for flow in &flows {
-        for publisher in &flow.publishers {
-            for consumer in &flow.consumers {
-                routes.entry((publisher, consumer)).or_default().insert(&flow.event_type);
-            }
-        }
-    }
-    for ((publisher, consumer), types) in routes {
-        let (mut journal, mut inbox) =
-            tokio::try_join!(connect(urls, publisher), connect(urls, &consumer.service))?;
-        let published = sqlx::query_as(
-            "select event_id, type, key, published_at from outbox_journal where type = any($1)",
-        );
-        let mut batches = published.bind(Vec::from_iter(types)).fetch(&mut journal).try_chunks(BATCH);
-        while let Some(batch) = batches.try_next().await.map_err(|TryChunksError(_, error)| error)? {
-            for Published { event_id, event_type, key, published_at } in
-                missing(&mut inbox, consumer, batch).await?
-            {
-                findings.add(format!(
-                    "event {event_id}: {event_type} for {key}, published by {publisher} at {}, has not reached consumer {}",
-                    published_at.format("%FT%TZ"),
-                    consumer.name
-                ));
-            }
-        }
+    for publisher in BTreeSet::from_iter(flows.iter().flat_map(|flow| &flow.publishers)) {
+        let outcome = check_journal(admin, publisher, &flows, findings).await;
+        findings.add_if_unanswered(outcome)?;
     }
     Ok(())
 }
 
-/// An event that is parked, dead or discarded has arrived. `leftovers` reports the first two.
-async fn missing(
-    inbox: &mut PgConnection,
-    consumer: &Consumer,
-    mut events: Vec<Published>,
-) -> sqlx::Result<Vec<Published>> {
-    let absent: Vec<String> = sqlx::query_scalar(
-        "select id from unnest($1::text[]) as published (id)
-         where not exists (select from inbox where (event_id, consumer) = (published.id, $2))",
-    )
-    .bind(Vec::from_iter(events.iter().map(|event| &event.event_id)))
-    .bind(&consumer.name)
-    .fetch_all(inbox)
-    .await?;
-    let absent = BTreeSet::from_iter(absent);
-    events.retain(|event| absent.contains(&event.event_id));
-    Ok(events)
+async fn check_journal(
+    admin: &Client,
+    publisher: &str,
+    flows: &[Flow],
+    findings: &mut Findings,
+) -> Result<()> {
+    let (mut journal, mut due) = (Answer::fetch(admin, publisher, "published-events").await?, Vec::new());
+    while let Some(fact) = journal.next()? {
+        let (event_type, key, time): (String, String, DateTime<Utc>) = serde_json::from_str(&fact.text)?;
+        let description =
+            format!("{event_type} for {key}, published by {publisher} at {}", time.format("%FT%TZ"));
+        for consumer in
+            flows.iter().filter(|flow| flow.event_type == event_type).flat_map(|flow| &flow.consumers)
+        {
+            due.push(Delivery { event_id: fact.id.clone(), consumer, description: description.clone() });
+        }
+        if due.len() >= BATCH {
+            check_inboxes(admin, &std::mem::take(&mut due), findings).await?;
+        }
+    }
+    check_inboxes(admin, &due, findings).await
+}
+
+async fn check_inboxes(admin: &Client, due: &[Delivery<'_>], findings: &mut Findings) -> Result<()> {
+    for service in BTreeSet::from_iter(due.iter().map(|delivery| &delivery.consumer.service)) {
+        let own = || due.iter().filter(|delivery| delivery.consumer.service == *service);
+        let ids = json!({ "event_ids": Vec::from_iter(own().map(|delivery| &delivery.event_id)) });
+        let arrived = admin.post(&format!("/admin/inboxes/{service}/outcomes"), &ids).await;
+        let arrived: BTreeSet<Arrival> = arrived.map_err(NoAnswer::if_refused(service, "outcomes"))?;
+        for Delivery { event_id, consumer: Consumer { name, .. }, description } in own() {
+            if !arrived.contains(&Arrival { event_id: event_id.clone(), consumer: name.clone() }) {
+                findings.add(format!("event {event_id}: {description}, has not reached consumer {name}"));
+            }
+        }
+    }
+    Ok(())
 }

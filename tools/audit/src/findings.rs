@@ -1,6 +1,11 @@
 //! What one check has found.
 
-/// Enough to find the cause. The rest are only counted, so memory does not grow with the damage.
+use anyhow::Result;
+use operator::printable;
+
+use crate::answer::NoAnswer;
+
+/// How many findings a check prints. The rest are only counted, so memory does not grow with the damage.
 const SHOWN: usize = 20;
 
 #[derive(Default, PartialEq)]
@@ -13,11 +18,16 @@ impl Findings {
     pub fn add(&mut self, finding: String) {
         self.count += 1;
         if self.first.len() < SHOWN {
-            self.first.push(finding);
+            self.first.push(printable(&finding));
         }
     }
 
-    /// Counts findings of which no more is known.
+    /// A service that cannot answer fails the check, and the audit goes on. Any other error is passed on.
+    pub fn add_if_unanswered(&mut self, outcome: Result<()>) -> Result<()> {
+        outcome.or_else(|error| error.downcast().map(|no_answer: NoAnswer| self.add(no_answer.to_string())))
+    }
+
+    /// Counts findings that have no text, such as a slice's differences beyond its examples.
     pub fn add_unnamed(&mut self, count: usize) {
         self.count += count;
     }

@@ -1,7 +1,9 @@
 //! `pymusic audit`: checks that what the services have stored adds up.
 //!
-//! It is the one program that reads every database, and it only reads. The checks are in `checks/`.
+//! It reads no database. Each service answers queries about its own data, through the console, and this crate
+//! compares the answers. Start at `checks/`.
 
+mod answer;
 mod checks;
 mod console;
 mod events;
@@ -18,11 +20,9 @@ use checks::{CHECKS, Check};
 use findings::Findings;
 use operator::{Client, Deployment};
 
-/// The databases are read one after another, so a request that arrives in between looks like a fault.
-/// A real one is the same at the next look.
-const LOOKS: usize = 3;
-
-type Databases = std::collections::BTreeMap<String, String>;
+/// Two services do not answer at the same instant, so a request that arrives in between looks like damage.
+/// A failed check is therefore run again, until it passes or finds the same things twice.
+const ATTEMPTS: usize = 3;
 
 #[derive(Args)]
 pub struct Audit {
@@ -35,7 +35,7 @@ pub struct Audit {
 }
 
 impl Audit {
-    pub async fn run(self, deployment: &Deployment, urls: &Databases) -> Result<()> {
+    pub async fn run(self, deployment: &Deployment) -> Result<()> {
         let admin = deployment.admin().await?;
         let wait = Duration::from_secs(self.wait);
         let unsettled = console::settle(&admin, wait).await;
@@ -43,13 +43,13 @@ impl Audit {
             Vec::from_iter(unsettled.show("settled", "Every service is up, and has no work waiting"));
 
         for check in CHECKS.iter().filter(|check| self.skip.iter().all(|name| name != check.name)) {
-            let mut findings = look(check, urls, &admin).await?;
-            for _ in 1..LOOKS {
+            let mut findings = run_check(check, &admin).await?;
+            for _ in 1..ATTEMPTS {
                 if findings.is_empty() || !unsettled.is_empty() {
                     break;
                 }
                 console::settle(&admin, wait).await;
-                let earlier = std::mem::replace(&mut findings, look(check, urls, &admin).await?);
+                let earlier = std::mem::replace(&mut findings, run_check(check, &admin).await?);
                 if earlier == findings {
                     break;
                 }
@@ -61,10 +61,10 @@ impl Audit {
     }
 }
 
-async fn look(check: &Check, urls: &Databases, admin: &Client) -> Result<Findings> {
+async fn run_check(check: &Check, admin: &Client) -> Result<Findings> {
     let mut findings = Findings::default();
     for rule in check.rules {
-        let applied = rule.apply(urls, admin, &mut findings).await;
+        let applied = rule.apply(admin, &mut findings).await;
         applied.with_context(|| format!("cannot check the {}", check.name))?;
     }
     Ok(findings)

@@ -1,20 +1,20 @@
-//! The shapes that a check's rules take, and how each is applied. Rows are streamed, never collected.
+//! The kinds of rule that a check is made of, and how each is applied.
 
-use anyhow::{Context, Result};
-use futures::TryStreamExt;
-use futures::stream::BoxStream;
-use sqlx::{AssertSqlSafe, Connection, FromRow, PgConnection};
-
-use super::findings::Findings;
-use super::{console, events};
-use crate::Databases;
+use anyhow::Result;
+use facts::Fact;
 use operator::Client;
 
-/// Each query selects two columns: the id of a thing, and a fact about it.
+use crate::answer::Answer;
+use crate::findings::Findings;
+use crate::{console, events};
+
+/// `of` and `on` say what kind of thing the ids stand for, such as "order".
 pub enum Rule {
-    /// The query finds nothing in the database of any of these services.
-    None { of: &'static str, services: &'static [&'static str], sql: &'static str },
-    /// Both sides know the same things, and the same fact about each.
+    /// The query finds nothing.
+    None { of: &'static str, service: &'static str, query: &'static str },
+    /// These queries, each as `(of, query)`, find nothing in any service that has a database.
+    NoneAnywhere(&'static [(&'static str, &'static str)]),
+    /// Both sides have the same ids, and the same fact for each.
     Agree { on: &'static str, sides: [Side; 2] },
     /// The monolith and the service hold the same records.
     SlicesMatch,
@@ -23,74 +23,75 @@ pub enum Rule {
 }
 
 pub struct Side {
-    /// What a finding calls this side.
-    pub name: &'static str,
-    pub service: &'static str,
-    pub sql: &'static str,
+    /// What a finding calls this side, such as "the catalogue".
+    name: &'static str,
+    service: &'static str,
+    query: &'static str,
 }
 
-#[derive(FromRow)]
-struct Fact {
-    id: String,
-    fact: String,
+impl Side {
+    pub const fn new(name: &'static str, service: &'static str, query: &'static str) -> Self {
+        Self { name, service, query }
+    }
 }
 
 impl Rule {
-    pub async fn apply(&self, urls: &Databases, admin: &Client, findings: &mut Findings) -> Result<()> {
-        match self {
-            Self::None { of, services, sql } => {
-                for service in *services {
-                    let mut database = connect(urls, service).await?;
-                    let mut found = facts(&mut database, sql);
-                    while let Some(Fact { id, fact }) = found.try_next().await? {
-                        findings.add(format!("{of} {id}: {fact}, in {service}"));
+    pub async fn apply(&self, admin: &Client, findings: &mut Findings) -> Result<()> {
+        let outcome = match self {
+            Self::None { of, service, query } => report_all(admin, of, service, query, findings).await,
+            Self::NoneAnywhere(queries) => {
+                for service in console::services_with_databases(admin).await? {
+                    for (of, query) in *queries {
+                        let outcome = report_all(admin, of, &service, query, findings).await;
+                        findings.add_if_unanswered(outcome)?;
                     }
                 }
                 Ok(())
             }
-            Self::Agree { on, sides } => compare(on, sides, urls, findings).await,
+            Self::Agree { on, sides } => compare(admin, on, sides, findings).await,
             Self::SlicesMatch => console::compare_slices(admin, findings).await,
-            Self::EventsArrived => events::find_lost(urls, admin, findings).await,
-        }
+            Self::EventsArrived => events::find_lost(admin, findings).await,
+        };
+        findings.add_if_unanswered(outcome)
     }
 }
 
-/// A merge join across two databases.
-async fn compare(
+async fn report_all(
+    admin: &Client,
     thing: &str,
-    [left, right]: &[Side; 2],
-    urls: &Databases,
+    service: &str,
+    query: &'static str,
     findings: &mut Findings,
 ) -> Result<()> {
-    let mut databases = tokio::try_join!(connect(urls, left.service), connect(urls, right.service))?;
-    let (mut lefts, mut rights) = (facts(&mut databases.0, left.sql), facts(&mut databases.1, right.sql));
-    let mut heads = [lefts.try_next().await?, rights.try_next().await?];
-
-    while let Some(id) = heads.iter().flatten().map(|head| &head.id).min().cloned() {
-        let mut said = [None, None];
-        for ((head, rest), said) in heads.iter_mut().zip([&mut lefts, &mut rights]).zip(&mut said) {
-            if let Some(Fact { fact, .. }) = head.take_if(|head| head.id == id) {
-                (*said, *head) = (Some(fact), rest.try_next().await?);
-            }
-        }
-        if said[0] != said[1] {
-            let [ours, theirs] = said.map(|fact| fact.unwrap_or("nothing".into()));
-            findings.add(format!("{thing} {id}: {ours} in {}, but {theirs} in {}", left.name, right.name));
-        }
+    let mut answer = Answer::fetch(admin, service, query).await?;
+    while let Some(Fact { id, text }) = answer.next()? {
+        findings.add(format!("{thing} {id}: {text}, in {service}"));
     }
     Ok(())
 }
 
-/// One row for each id, in the order in which Rust sorts text. A doubled row shows as a doubled fact.
-fn facts<'a>(database: &'a mut PgConnection, sql: &'static str) -> BoxStream<'a, sqlx::Result<Fact>> {
-    let sorted = format!(
-        r#"select id::text collate "C" as id, string_agg(fact::text, ' and ' order by fact::text) as fact
-           from ({sql}) as facts (id, fact) group by 1 order by 1"#
-    );
-    sqlx::query_as(AssertSqlSafe(sorted)).fetch(database)
-}
+/// A merge join of two answers, which are both sorted by id.
+async fn compare(
+    admin: &Client,
+    thing: &str,
+    [left, right]: &[Side; 2],
+    findings: &mut Findings,
+) -> Result<()> {
+    let fetch = |side: &Side| Answer::fetch(admin, side.service, side.query);
+    let mut answers: [Answer; 2] = tokio::try_join!(fetch(left), fetch(right))?.into();
+    let mut heads = [answers[0].next()?, answers[1].next()?];
 
-pub async fn connect(urls: &Databases, service: &str) -> Result<PgConnection> {
-    let url = urls.get(service).with_context(|| format!("{service} has no database"))?;
-    PgConnection::connect(url).await.with_context(|| format!("cannot connect to the database of {service}"))
+    while let Some(id) = heads.iter().flatten().map(|head| &head.id).min().cloned() {
+        let mut texts = [None, None];
+        for side in 0..2 {
+            if let Some(fact) = heads[side].take_if(|head| head.id == id) {
+                (texts[side], heads[side]) = (Some(fact.text), answers[side].next()?);
+            }
+        }
+        if texts[0] != texts[1] {
+            let [ours, theirs] = texts.map(|text| text.unwrap_or("nothing".into()));
+            findings.add(format!("{thing} {id}: {ours} in {}, but {theirs} in {}", left.name, right.name));
+        }
+    }
+    Ok(())
 }

@@ -85,10 +85,7 @@ fn run(target: &Target, command: Command) -> Result<()> {
             None => block_on(Stack::running(&target.folder()?)?.print_status(json)),
         },
         Command::Operate(command) => block_on(command.run(&target.deployment()?)),
-        Command::Audit(audit) => {
-            let stack = Stack::running(&target.folder()?)?;
-            block_on(audit.run(&stack.deployment(), &stack.databases))
-        }
+        Command::Audit(audit) => block_on(audit.run(&target.deployment()?)),
         Command::Tour(tour) => block_on(tour.run(&folder()?)),
         Command::Serve(serve) => target.refuse_url().and_then(|()| serve.run()),
         Command::Compose(step) => block_on(step.run(&target.folder()?)),

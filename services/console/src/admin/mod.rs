@@ -1,5 +1,6 @@
 //! The operator's API, under `/admin`.
 
+mod audit;
 mod dead_letters;
 mod events;
 mod faults;
@@ -19,6 +20,7 @@ use crate::App;
 pub fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new()
         .merge(status::routes())
+        .merge(audit::routes())
         .merge(dead_letters::routes())
         .merge(events::routes())
         .merge(faults::routes())

@@ -5,11 +5,15 @@ pub mod cause;
 use std::time::Duration;
 
 use breaker::{Breaker, Replicas};
+use bytes::Bytes;
 use events::Cause;
-use reqwest::{ClientBuilder, Method, StatusCode, Url};
+use futures::stream::{Stream, try_unfold};
+use reqwest::{ClientBuilder, Method, Response, StatusCode, Url};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use settings::Token;
+use tokio::time::error::Elapsed;
+use tokio::time::timeout;
 
 /// Under the server's 30 seconds, so that we never write to a connection that it is closing.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(20);
@@ -49,7 +53,7 @@ struct Replica {
     breaker: Breaker,
 }
 
-type Reply = reqwest::Result<(StatusCode, bytes::Bytes)>;
+type Reply<B> = Result<reqwest::Result<(StatusCode, B)>, Elapsed>;
 
 impl Client {
     /// `urls` are the internal listeners of the replicas of `service`, and `token` is what they demand.
@@ -79,6 +83,23 @@ impl Client {
         self.call(Method::DELETE, path, None::<&()>).await
     }
 
+    /// A GET whose reply is read as it arrives, however long. The timeout is for the headers, and then for each chunk.
+    pub async fn stream(
+        &self,
+        path: &str,
+    ) -> Result<impl Stream<Item = anyhow::Result<Bytes>> + use<>, CallError> {
+        let (status, response) =
+            self.send(Method::GET, path, None::<&()>, async |response| Ok(response)).await?;
+        let limit = self.timeout;
+        if !status.is_success() {
+            let body = timeout(limit, response.bytes()).await.ok().and_then(Result::ok);
+            return Err(self.error(status, &body.unwrap_or_default()));
+        }
+        Ok(try_unfold(response, move |mut response| async move {
+            Ok(timeout(limit, response.chunk()).await??.map(|chunk| (chunk, response)))
+        }))
+    }
+
     pub fn service(&self) -> &'static str {
         self.service
     }
@@ -106,50 +127,59 @@ impl Client {
         path: &str,
         body: Option<&impl Serialize>,
     ) -> Result<T, CallError> {
+        let (status, body) = self.send(method, path, body, Response::bytes).await?;
+        if !status.is_success() {
+            return Err(self.error(status, &body));
+        }
+        let json: &[u8] = if body.is_empty() { b"null" } else { &body };
+        serde_json::from_slice(json).map_err(|cause| CallError::Unreadable { service: self.service, cause })
+    }
+
+    /// Returns the first reply that a replica gives. The timeout and the breaker cover `read_body` too.
+    async fn send<B, F: Future<Output = reqwest::Result<B>>>(
+        &self,
+        method: Method,
+        path: &str,
+        body: Option<&impl Serialize>,
+        read_body: impl Fn(Response) -> F,
+    ) -> Result<(StatusCode, B), CallError> {
         let outage = |cause: String| CallError::Outage { service: self.service, cause };
         let mut last_cause = String::new();
         for replica in self.replicas.in_turn() {
             let mut request = self.http.request(method.clone(), format!("{}{path}", replica.base));
-            request = request.timeout(self.timeout).bearer_auth(self.token.reveal());
+            request = request.bearer_auth(self.token.reveal());
             request = request.headers(cause::to_headers(Cause::current()));
             if let Some(body) = body {
                 request = request.json(body);
             }
             let exchange = async {
                 let response = request.send().await?;
-                Ok((response.status(), response.bytes().await?))
+                Ok((response.status(), read_body(response).await?))
             };
             // After a refused connection or an open breaker, the next replica is tried. A timeout has used up the time.
-            last_cause = match replica.breaker.call(exchange, is_failure).await {
-                Ok(Ok((status, body))) => return self.read(status, &body),
-                Ok(Err(error)) if error.is_timeout() => {
-                    return Err(outage("it did not answer in time".into()));
-                }
-                Ok(Err(error)) => format!("{:#}", anyhow::Error::new(error)),
+            last_cause = match replica.breaker.call(timeout(self.timeout, exchange), is_failure).await {
+                Ok(Ok(Ok(reply))) => return Ok(reply),
+                Ok(Err(_)) => return Err(outage("it did not answer in time".into())),
+                Ok(Ok(Err(error))) => format!("{:#}", anyhow::Error::new(error)),
                 Err(refused) => refused.to_string(),
             };
         }
         Err(outage(last_cause))
     }
 
-    fn read<T: DeserializeOwned>(&self, status: StatusCode, body: &[u8]) -> Result<T, CallError> {
+    fn error(&self, status: StatusCode, body: &[u8]) -> CallError {
         #[derive(Deserialize)]
         struct Problem {
             detail: String,
         }
 
-        let service = self.service;
-        if status.is_success() {
-            let json = if body.is_empty() { b"null" } else { body };
-            return serde_json::from_slice(json).map_err(|cause| CallError::Unreadable { service, cause });
-        }
         let detail =
             serde_json::from_slice(body).map_or_else(|_| status.to_string(), |Problem { detail }| detail);
         // A 401 means that our token is set wrongly. As in an outage, the work must wait until that is fixed.
         if status.is_server_error() || status == StatusCode::UNAUTHORIZED {
-            return Err(CallError::Outage { service, cause: detail });
+            return CallError::Outage { service: self.service, cause: detail };
         }
-        Err(CallError::Refused { status, detail })
+        CallError::Refused { status, detail }
     }
 }
 
@@ -162,8 +192,8 @@ pub fn http(urls: &[Url]) -> ClientBuilder {
 }
 
 /// A 4xx is a healthy service saying no, so it does not count against the breaker.
-fn is_failure(reply: &Reply) -> bool {
-    reply.as_ref().map_or(true, |(status, _)| status.is_server_error())
+fn is_failure<B>(reply: &Reply<B>) -> bool {
+    !matches!(reply, Ok(Ok((status, _))) if !status.is_server_error())
 }
 
 #[cfg(test)]

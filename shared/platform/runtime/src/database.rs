@@ -39,10 +39,12 @@ impl Service {
     }
 
     /// Waits for the service's database, and migrates it.
-    pub async fn database(&self, migrations: Migrator) -> anyhow::Result<PgPool> {
+    pub async fn database(&mut self, migrations: Migrator) -> anyhow::Result<PgPool> {
         let stop = self.stopping();
         let opened = stop.run_until_cancelled(open(self.name, self.database_settings()?, migrations)).await;
-        opened.context("stopped while waiting for the database")?
+        let db = opened.context("stopped while waiting for the database")??;
+        self.operator(facts::common_routes(&db));
+        Ok(db)
     }
 
     /// Creates the table of idempotency keys. With a retention, each key is forgotten that long after its outcome.

@@ -1,4 +1,4 @@
-//! What must hold in a system at rest.
+//! What must hold in a system at rest. A rule names a service and a query in that service's `audit.rs`.
 
 mod copies;
 mod leftovers;

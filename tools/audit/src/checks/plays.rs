@@ -1,8 +1,8 @@
-//! A play counts once in each of its three pipelines.
+//! Three consumers read every play: the history, the statistics and the royalties. Each must count it once.
 
 use super::{Check, Rule, Side};
 
-/// Each pipeline is compared with the history, by the finest thing that it counts.
+/// The other two keep only totals, so the history is summed in the same way: by track, by artist and by payee.
 pub const PLAYS: Check = Check {
     name: "plays",
     claim: "History, statistics and royalties count the same plays",
@@ -10,55 +10,22 @@ pub const PLAYS: Check = Check {
         Rule::Agree {
             on: "track",
             sides: [
-                Side {
-                    name: "the history",
-                    service: "monolith",
-                    sql: "select track_id, count(*) || ' plays' from history.plays group by 1",
-                },
-                Side {
-                    name: "the statistics",
-                    service: "musician",
-                    sql: "select track_id, plays || ' plays'
-                          from stats_by_track join stats_generations on number = generation
-                          where live_at is not null and retired_at is null",
-                },
+                Side::new("the history", "monolith", "plays-by-track"),
+                Side::new("the statistics", "musician", "plays-by-track"),
             ],
         },
         Rule::Agree {
             on: "artist",
             sides: [
-                Side {
-                    name: "the history",
-                    service: "monolith",
-                    sql: "select artist_id, count(*) || ' plays'
-                          from history.plays join catalogue.tracks on tracks.id = track_id group by 1",
-                },
-                Side {
-                    name: "the daily statistics",
-                    service: "musician",
-                    sql: "select artist_id, sum(plays) || ' plays'
-                          from stats_by_day join stats_generations on number = generation
-                          where live_at is not null and retired_at is null group by 1 having sum(plays) <> 0",
-                },
+                Side::new("the history", "monolith", "plays-by-artist"),
+                Side::new("the daily statistics", "musician", "plays-by-artist"),
             ],
         },
         Rule::Agree {
             on: "payee",
             sides: [
-                Side {
-                    name: "the history",
-                    service: "monolith",
-                    sql: "select payee_id, count(*) || ' plays'
-                          from history.plays join catalogue.tracks on tracks.id = track_id group by 1",
-                },
-                Side {
-                    name: "the royalties",
-                    service: "payments",
-                    sql: "select owner, trim_scale(sum(plays)) || ' plays'
-                          from (select owner, amount / 10.0 from entries where account = 'royalties' and kind = 'plays'
-                                union all select owner, plays from unpaid_plays) as paid_or_not (owner, plays)
-                          group by 1",
-                },
+                Side::new("the history", "monolith", "plays-by-payee"),
+                Side::new("the royalties", "payments", "plays-by-payee"),
             ],
         },
     ],
