@@ -48,11 +48,14 @@ fn explain(status: &SystemStatus, findings: &mut Findings) {
     }
 }
 
-/// The console's list is that of the deployment, which has no card sandbox if it uses a real provider.
+/// A deployment may leave a service out, as production does the card sandbox, so this starts from the console's
+/// list. A service that is newer than this binary is asked too.
 pub async fn services_with_databases(admin: &Client) -> Result<Vec<String>> {
     let status: SystemStatus =
         admin.get("/admin/status").await.map_err(NoAnswer::if_refused("console", "status"))?;
-    Ok(status.services.into_iter().map(|service| service.name).filter(|name| name != "gateway").collect())
+    let has_database =
+        |name: &String| system::find(name).map_or(name != system::GATEWAY, |service| service.database);
+    Ok(status.services.into_iter().map(|service| service.name).filter(has_database).collect())
 }
 
 /// Skips a retired slice, which has only one copy.

@@ -14,7 +14,6 @@ use tokio::task::spawn_blocking;
 
 use crate::calls::retry;
 
-const CONSUMING: [&str; 5] = ["monolith", "podcasts", "musician", "payments", "notifications"];
 /// Short, so that a call which went to a dead broker adds little to the measured recovery time.
 const TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -29,10 +28,15 @@ pub struct ConsumerGroup {
 /// Every consumer, as the running services have registered it.
 pub async fn groups(system: &System) -> Vec<ConsumerGroup> {
     let (catalogue, mut groups) = (contracts::events::catalogue(), Vec::new());
-    for service in CONSUMING {
+    for service in system::services()
+        .iter()
+        .filter(|service| service.kafka && service.database)
+        .map(|service| service.name)
+    {
         let ask = || async { serde_json::from_value(system.internal(service).get("/flows").await.json()) };
-        let flows =
-            eventually(ask, |flows| flows.as_ref().is_ok_and(|flows: &Flows| !flows.consumers.is_empty()));
+        // Musician starts its consumers in the background. The other services register theirs before they listen.
+        let is_complete = |flows: &Flows| service != "musician" || !flows.consumers.is_empty();
+        let flows = eventually(ask, |flows| flows.as_ref().is_ok_and(is_complete));
         for (group, types) in flows.await.expect("only a success is accepted").consumers {
             let read =
                 catalogue.iter().filter(|contract| types.iter().any(|name| name == contract.event_type));

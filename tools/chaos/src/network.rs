@@ -13,16 +13,6 @@ use serde_json::Value;
 use testkit::Link;
 use url::Url;
 
-/// Each service, and the services whose internal listeners it calls.
-const CALLERS: [(&str, &[&str]); 6] = [
-    ("strangler", &["monolith", "podcasts", "musician"]),
-    ("monolith", &["podcasts", "musician"]),
-    ("podcasts", &["monolith"]),
-    ("musician", &["payments", "monolith"]),
-    ("payments", &[]),
-    ("notifications", &["musician"]),
-];
-
 #[derive(Default)]
 pub struct Network {
     pub paths: Vec<Path>,
@@ -48,13 +38,18 @@ impl Network {
     /// Makes the services' links, and restarts the services that use them.
     pub async fn link_services(&mut self, system: &System) {
         let about = &system.about;
-        for (service, peers) in CALLERS {
-            self.route(service, "postgres", "DATABASE_URL", &about["databases"][service]).await;
-            for peer in peers {
-                let prefix = format!("PYMUSIC_{}", peer.to_uppercase());
-                self.route(service, peer, &format!("{prefix}_INTERNAL_URL"), &about["internal"][peer]).await;
-                if service == "strangler" {
-                    self.route(service, peer, &format!("{prefix}_URL"), &about["public"][peer]).await;
+        // The console keeps its direct connections: the audit and the slices' moves go through it.
+        for service in
+            system::services().iter().filter(|service| !service.outside && service.name != "console")
+        {
+            let name = service.name;
+            if service.database {
+                self.route(name, "postgres", "DATABASE_URL", &about["databases"][name]).await;
+            }
+            for peer in service.calls() {
+                self.route(name, peer, &system::internal_url_variable(peer), &about["internal"][peer]).await;
+                if service.forwards_to.contains(&peer) {
+                    self.route(name, peer, &system::url_variable(peer), &about["public"][peer]).await;
                 }
             }
         }

@@ -12,15 +12,11 @@ use uuid::Uuid;
 use crate::calls::{Session, retry, send_until_answered, send_until_final};
 use crate::kafka::ConsumerGroup;
 
-const UNSENT: &str = "select count(*) from outbox where created_at < $1";
-/// Where work waits outside Kafka: its name, its database, and how much of it is older than a given time.
-const QUEUES: [(&str, &str, &str); 6] = [
-    ("the monolith's outbox", "monolith", UNSENT),
-    ("podcasts' outbox", "podcasts", UNSENT),
-    ("musician's outbox", "musician", UNSENT),
-    ("payments' outbox", "payments", UNSENT),
-    ("the sagas", "musician", "select count(*) from sagas where due_at is not null and started_at < $1"),
-    ("the fan-outs", "notifications", "select count(*) from fan_outs where created_at < $1"),
+/// The tables in which work waits outside Kafka, each with a count of the work that is older than `$1`.
+const QUEUES: [(&str, &str); 3] = [
+    ("outbox", "select count(*) from outbox where created_at < $1"),
+    ("sagas", "select count(*) from sagas where due_at is not null and started_at < $1"),
+    ("fan_outs", "select count(*) from fan_outs where created_at < $1"),
 ];
 
 pub struct Recovery {
@@ -35,8 +31,14 @@ pub struct Probe {
     show: String,
     artist: String,
     track: String,
-    /// One for each of [`QUEUES`].
-    databases: [PgPool; QUEUES.len()],
+    queues: Vec<Queue>,
+}
+
+/// One of [`QUEUES`], in a service that has its table.
+struct Queue {
+    name: String,
+    database: PgPool,
+    count_older: &'static str,
 }
 
 impl Probe {
@@ -44,8 +46,21 @@ impl Probe {
         let user = User::sign_up(&system.anonymous(), "Probe").await;
         let (show, artist) = (user.create_show("Probe", 0).await, user.create_artist("Probe").await);
         let track = user.publish_track(&artist).await;
-        let databases = QUEUES.map(|(_, service, _)| system.database(service));
-        Self { session: Session::of(&user), show, artist, track, databases }
+        let mut queues = Vec::new();
+        for service in system::services().iter().filter(|service| service.database) {
+            for (table, count_older) in QUEUES {
+                let database = system.database(service.name);
+                let exists = sqlx::query_scalar("select to_regclass($1) is not null").bind(table);
+                if exists.fetch_one(&database).await.expect("a database that answers") {
+                    queues.push(Queue {
+                        name: format!("the {table} of {}", service.name),
+                        database,
+                        count_older,
+                    });
+                }
+            }
+        }
+        Self { session: Session::of(&user), show, artist, track, queues }
     }
 
     /// Measures the time from now until every part has recovered, so call it the moment a fault ends.
@@ -90,14 +105,16 @@ impl Probe {
     /// Waits until each queue has finished the work that it holds now.
     async fn drained(&self, ended: Instant) -> Vec<Recovery> {
         let now = Utc::now();
-        join_all(QUEUES.iter().zip(&self.databases).map(async |((what, _, sql), database)| {
-            retry(what, async || match sqlx::query_scalar(*sql).bind(now).fetch_one(database).await {
-                Ok(0_i64) => Ok(()),
-                Ok(waiting) => Err(format!("{waiting} waiting")),
-                Err(error) => Err(error.to_string()),
+        join_all(self.queues.iter().map(async |Queue { name, database, count_older }| {
+            retry(name, async || {
+                match sqlx::query_scalar(*count_older).bind(now).fetch_one(database).await {
+                    Ok(0_i64) => Ok(()),
+                    Ok(waiting) => Err(format!("{waiting} waiting")),
+                    Err(error) => Err(error.to_string()),
+                }
             })
             .await;
-            Recovery { took: ended.elapsed(), last: what.to_string() }
+            Recovery { took: ended.elapsed(), last: name.clone() }
         }))
         .await
     }

@@ -7,9 +7,6 @@ use fastrand::Rng;
 
 use crate::faults::{Fault, Kind, LinkFault, Target};
 
-const REPLICATED: [&str; 7] =
-    ["strangler", "monolith", "podcasts", "musician", "payments", "notifications", "console"];
-const SINGLE: [&str; 2] = ["gateway", "card-sandbox"];
 const SLICES: [&str; 2] = ["podcasts", "musician"];
 const LINK_FAULTS: [LinkFault; 6] = {
     use LinkFault::*;
@@ -71,10 +68,11 @@ impl<'a> Schedule<'a> {
         }
     }
 
-    /// One replica of a service, or all of them.
+    /// The gateway, one replica of a service, or all of its replicas.
     fn process(&mut self) -> String {
-        let name = self.pick(&[&REPLICATED[..], &SINGLE].concat());
-        let replica = if SINGLE.contains(&name) { "" } else { self.pick(&["", ".1", ".2"]) };
+        let name = self.pick(&Vec::from_iter(system::programs()));
+        let has_replicas = system::find(name).is_some_and(|service| !service.outside);
+        let replica = if has_replicas { self.pick(&["", ".1", ".2"]) } else { "" };
         format!("{name}{replica}")
     }
 
