@@ -115,8 +115,8 @@ mod crashes {
     async fn the_audit_works_by_url_on_slow_and_large_tables_and_names_a_service_that_is_down() {
         let system = System::private(&["--no-demo"], &[]).await;
         system.sign_up("Ada").await;
-        as_admin(&system, "stats rebuild").await.succeeded_with("is live");
         as_admin(&system, "audit").await.succeeded_with("ok      leftovers");
+        as_admin(&system, "stats rebuild").await.succeeded_with("is live");
 
         // A lock holds a query up for longer than any timeout of the pool, the console or the audit.
         let sandbox = system.database("card-sandbox");
