@@ -6,7 +6,7 @@ use axum::body::Body;
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
-use inbox::Outcome;
+use inbox::EventStatus;
 use runtime::{Error, Json, Path, Result};
 use serde::Deserialize;
 use utoipa::ToSchema;
@@ -54,7 +54,7 @@ async fn outcomes(
     State(app): State<App>,
     Path(service): Path<String>,
     Json(EventIds { event_ids }): Json<EventIds>,
-) -> Result<Json<Vec<Outcome>>> {
+) -> Result<Json<Vec<EventStatus>>> {
     let service = app.services.get(&service)?.with_timeout(OUTCOMES_TIMEOUT);
     Ok(Json(service.post("/inbox/outcomes", &event_ids).await?))
 }
