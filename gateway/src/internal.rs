@@ -16,7 +16,7 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tower::service_fn;
 
-use crate::rules::Rules;
+use crate::state::Rules;
 
 pub async fn serve(
     listener: TcpListener,

@@ -1,20 +1,15 @@
-//! API gateway: routing, tokens and rate limits. `door.rs` follows one request through it.
+//! API gateway: routing, tokens and rate limits. `stack.rs` follows one request through it.
 
-mod client;
-mod cors;
-mod door;
-mod headers;
 mod internal;
 mod keys;
-mod limits;
-mod meter;
+mod layers;
 mod path;
 mod refusal;
 mod routes;
-mod rules;
 mod settings;
+mod stack;
+mod state;
 mod tokens;
-mod trace;
 
 use std::num::NonZero;
 use std::path::Path;
@@ -32,9 +27,9 @@ use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 use tracing::info;
 
-use crate::door::Door;
-use crate::rules::Rules;
 use crate::settings::Settings;
+use crate::stack::Door;
+use crate::state::Rules;
 
 /// Taking few sockets at a time lets a request finish while its memory is still in the cache. With 1,000
 /// busy connections, that serves a fifth more requests than tokio's default.
@@ -50,9 +45,9 @@ pub fn run(config: &Path) -> anyhow::Result<()> {
 
     runtime()?.block_on(async {
         let stop = server::stop_signal()?;
-        tokio::spawn(rules::reload_on(signal(SignalKind::hangup())?, config.to_owned(), rules.clone()));
-        tokio::spawn(rules::refresh_keys(rules.clone()));
-        tokio::spawn(rules::forget_idle_clients(rules.clone()));
+        tokio::spawn(state::reload_on(signal(SignalKind::hangup())?, config.to_owned(), rules.clone()));
+        tokio::spawn(state::refresh_keys(rules.clone()));
+        tokio::spawn(state::forget_idle_clients(rules.clone()));
 
         let listener = server::listen(settings.listen).await?.into_std()?;
         let mut internal = None;

@@ -6,7 +6,7 @@ use http::header::{ALLOW, RETRY_AFTER};
 use http::{HeaderValue, Response, StatusCode};
 use proxy::Body;
 
-use crate::headers::{MAX_HEADER_BYTES, MAX_HEADERS, MAX_TARGET_BYTES};
+use crate::layers::upstream_headers::{MAX_HEADER_BYTES, MAX_HEADERS, MAX_TARGET_BYTES};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {

@@ -7,8 +7,8 @@ use std::time::Duration;
 use http::{HeaderValue, Method, Request, Uri};
 use proxy::Upstream;
 
-use crate::limits::Limit;
-use crate::meter::Meter;
+use crate::layers::metrics::Meter;
+use crate::layers::rate_limit::Limit;
 use crate::path;
 use crate::refusal::Refusal;
 use crate::settings::{self, Access, Settings};

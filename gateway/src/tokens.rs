@@ -15,7 +15,7 @@ use tokio::sync::Mutex;
 use tracing::{info, warn};
 
 use crate::keys::{Key, LEEWAY_SECONDS, Provider};
-use crate::limits;
+use crate::layers::rate_limit as limits;
 use crate::refusal::Refusal;
 use crate::settings::Auth;
 

@@ -4,8 +4,8 @@
 mod body;
 mod error;
 mod headers;
+mod outgoing;
 mod replica;
-mod trip;
 mod upload;
 mod upstream;
 

@@ -9,8 +9,8 @@ use http::{Request, Response, Version};
 use hyper::body::Incoming;
 use tracing::warn;
 
+use crate::outgoing::Trip;
 use crate::replica::Replica;
-use crate::trip::Trip;
 use crate::{BadUpstream, Body, Error, remove_hop_by_hop};
 
 /// The replicas of one service, each behind a breaker. Make one for each route, so that a slow route

@@ -23,7 +23,7 @@ use tracing_subscriber::{EnvFilter, fmt};
 
 const DEFAULT_LOG: &str = "info,sqlx=warn,lofty=off";
 /// However quiet the logs are, these spans stay: they make the traces, and put the request's id on each warning.
-const REQUEST_SPANS: &str = "events::cause=info,gateway::trace=info";
+const REQUEST_SPANS: &str = "events::cause=info,gateway::layers::trace=info";
 const SECONDS_BUCKETS: &[f64] =
     &[0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0];
 /// Histograms keep every sample until it is folded into the buckets, so that must not wait for a scrape.

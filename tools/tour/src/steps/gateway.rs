@@ -45,7 +45,7 @@ pub async fn show(tour: &Tour) -> Result<()> {
     print::lesson(
         "tokens, roles and limits are checked once, at the edge. The gateway replaces the identity headers, \
          so a service behind it reads who is calling and never parses a token.",
-        &["gateway/src/door.rs", "deploy/gateway.toml"],
+        &["gateway/src/stack.rs", "deploy/gateway.toml"],
     );
     Ok(())
 }

@@ -5,8 +5,8 @@ use std::net::{IpAddr, SocketAddr};
 use http::{HeaderMap, HeaderValue};
 use ipnet::IpNet;
 
-use crate::headers::FORWARDED_FOR;
-use crate::limits::Key;
+use crate::layers::rate_limit::Key;
+use crate::layers::upstream_headers::FORWARDED_FOR;
 
 /// The other end of a connection.
 pub struct Peer {

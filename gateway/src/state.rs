@@ -13,8 +13,8 @@ use tokio::signal::unix::Signal;
 use tokio::time::sleep;
 use tracing::{error, info};
 
-use crate::limits::Limit;
-use crate::meter::Meter;
+use crate::layers::metrics::Meter;
+use crate::layers::rate_limit::Limit;
 use crate::routes::Routes;
 use crate::settings::{Cors, Settings};
 use crate::tokens::Tokens;

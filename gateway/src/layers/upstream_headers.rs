@@ -4,7 +4,7 @@ use http::header::{AUTHORIZATION, HOST};
 use http::{HeaderMap, HeaderName, HeaderValue, Request};
 use server::headers::{GATEWAY_TOKEN, USER_ID, USER_ROLE};
 
-use crate::client::Client;
+use crate::layers::client::Client;
 use crate::refusal::Refusal;
 use crate::tokens::Identity;
 

@@ -12,14 +12,14 @@ use proxy::Body;
 use tower::{Service, service_fn};
 use tracing::{Instrument, debug};
 
-use crate::client::Peer;
-use crate::headers;
+use crate::layers::client::Peer;
+use crate::layers::trace::{REQUEST_ID, Trace};
+use crate::layers::upstream_headers as headers;
 use crate::refusal::Refusal;
 use crate::routes::Route;
-use crate::rules::Rules;
 use crate::settings::Access;
+use crate::state::Rules;
 use crate::tokens::Identity;
-use crate::trace::{REQUEST_ID, Trace};
 
 #[derive(Clone)]
 pub struct Door {
