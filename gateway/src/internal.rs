@@ -16,11 +16,11 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tower::service_fn;
 
-use crate::state::Rules;
+use crate::state::State;
 
 pub async fn serve(
     listener: TcpListener,
-    rules: Arc<ArcSwap<Rules>>,
+    state: Arc<ArcSwap<State>>,
     metrics: impl Fn() -> String + Clone + Send + Sync + 'static,
     stop: CancellationToken,
 ) {
@@ -28,17 +28,20 @@ pub async fn serve(
         ready(Ok::<_, Infallible>(match request.uri().path() {
             "/health" => page("text/plain", "ok".to_owned()),
             "/metrics" => page("text/plain; version=0.0.4", metrics()),
-            "/status" => page("application/json", json!({ "breakers": breakers(&rules.load()) }).to_string()),
+            "/status" => page("application/json", json!({ "breakers": breakers(&state.load()) }).to_string()),
             _ => server::problem::response(StatusCode::NOT_FOUND, "Try /health, /metrics or /status."),
         }))
     });
     server::serve(listener, move |_| service.clone(), stop).await;
 }
 
-fn breakers(rules: &Rules) -> BTreeMap<String, String> {
-    let replicas = rules.routes.iter().flat_map(|route| {
-        let name = route.meter.route();
-        route.upstream.states().map(move |(address, state)| (format!("{name} {address}"), state.to_string()))
+fn breakers(state: &State) -> BTreeMap<String, String> {
+    let replicas = state.routes.iter().flat_map(|route| {
+        let name = &route.metrics.route;
+        route
+            .upstream
+            .states()
+            .map(move |(address, breaker)| (format!("{name} {address}"), breaker.to_string()))
     });
     replicas.collect()
 }

@@ -12,9 +12,9 @@ use crate::settings::Auth;
 
 /// How far the provider's clock may differ from ours.
 pub const LEEWAY_SECONDS: u64 = 5;
-/// Requests with a new key wait for the fetch.
+/// Short, because a request whose token names an unknown key waits for the fetch.
 const FETCH_TIMEOUT: Duration = Duration::from_secs(5);
-/// Hundreds of keys with their certificates. More means that the address is not a key set's.
+/// Enough for hundreds of keys with their certificates. A larger reply is not a key set.
 const MAX_DOCUMENT_BYTES: usize = 1024 * 1024;
 
 pub struct Provider {
@@ -22,8 +22,8 @@ pub struct Provider {
     http: reqwest::Client,
 }
 
-/// A key, with the one algorithm that it is for. A token cannot choose another.
-pub struct Key {
+/// A key and its one algorithm. A token that names another, such as HS256 for an RSA key, does not match it.
+pub struct PublicKey {
     jwk: Jwk,
     decoding: DecodingKey,
     validation: Validation,
@@ -38,16 +38,17 @@ struct KeySet {
 impl Provider {
     pub fn new(auth: &Auth) -> anyhow::Result<Self> {
         let is_https = auth.jwks_url.0.scheme() == "https";
-        // No idle connections: each belongs to the runtime of whichever thread made it.
+        // No connection is kept. Each thread has its own runtime, and a pooled connection would make one
+        // thread depend on the runtime of the thread that opened it.
         let http = reqwest::Client::builder().timeout(FETCH_TIMEOUT).pool_max_idle_per_host(0).no_proxy();
         // Plain HTTP must work on a host with no certificates, and HTTPS must not be redirected to it.
         let http = if is_https { http.https_only(true) } else { http.tls_certs_only([]) };
         Ok(Self { auth: auth.clone(), http: http.build().context("cannot make a client for jwks_url")? })
     }
 
-    pub async fn keys(&self) -> anyhow::Result<Vec<Key>> {
+    pub async fn keys(&self) -> anyhow::Result<Vec<PublicKey>> {
         let reply = self.http.get(self.auth.jwks_url.0.clone()).send().await;
-        // The address may hold a secret.
+        // The URL may hold a secret, so it is kept out of errors, which are logged.
         let mut reply =
             reply.and_then(|reply| reply.error_for_status()).map_err(reqwest::Error::without_url)?;
         let mut document = Vec::new();
@@ -59,12 +60,12 @@ impl Provider {
         Ok(set
             .keys
             .into_iter()
-            .filter_map(|key| Key::new(serde_json::from_value(key).ok()?, &self.auth))
+            .filter_map(|key| PublicKey::new(serde_json::from_value(key).ok()?, &self.auth))
             .collect())
     }
 }
 
-impl Key {
+impl PublicKey {
     fn new(jwk: Jwk, auth: &Auth) -> Option<Self> {
         let algorithm = match &jwk.algorithm {
             AlgorithmParameters::RSA(_) => Algorithm::RS256,
@@ -96,7 +97,7 @@ impl Key {
     }
 }
 
-impl PartialEq for Key {
+impl PartialEq for PublicKey {
     fn eq(&self, other: &Self) -> bool {
         self.jwk == other.jwk
     }

@@ -1,16 +1,20 @@
-//! API gateway: routing, tokens and rate limits. `stack.rs` follows one request through it.
+//! API gateway: routing, tokens and rate limits. `stack.rs` lists the layers that a request passes.
 
 mod internal;
 mod keys;
 mod layers;
+mod middleware;
 mod path;
+mod rate_limit;
 mod refusal;
+mod reload;
 mod routes;
 mod settings;
 mod stack;
 mod state;
 mod tokens;
 
+use std::net::SocketAddr;
 use std::num::NonZero;
 use std::path::Path;
 use std::sync::Arc;
@@ -27,12 +31,12 @@ use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 use tracing::info;
 
+use crate::reload::Reloading;
 use crate::settings::Settings;
-use crate::stack::Door;
-use crate::state::Rules;
+use crate::state::State;
 
-/// Taking few sockets at a time lets a request finish while its memory is still in the cache. With 1,000
-/// busy connections, that serves a fifth more requests than tokio's default.
+/// How many ready sockets tokio takes from the kernel at a time. With few, a request finishes while its data
+/// is still in the CPU's cache. At 1,000 busy connections, that serves a fifth more requests than the default.
 const EVENTS_AT_ONCE: usize = 16;
 
 /// Serves as the settings in `config` say, until SIGTERM or Ctrl-C. It makes its own threads, so call it
@@ -41,28 +45,27 @@ pub fn run(config: &Path) -> anyhow::Result<()> {
     let telemetry = Telemetry::init("gateway")?;
     server::raise_open_file_limit();
     let settings = Settings::read(config)?;
-    let rules = Arc::new(ArcSwap::from_pointee(Rules::new(&settings, None)?));
+    let state = Arc::new(ArcSwap::from_pointee(State::new(&settings, telemetry.exports_spans())?));
 
     runtime()?.block_on(async {
         let stop = server::stop_signal()?;
-        tokio::spawn(state::reload_on(signal(SignalKind::hangup())?, config.to_owned(), rules.clone()));
-        tokio::spawn(state::refresh_keys(rules.clone()));
-        tokio::spawn(state::forget_idle_clients(rules.clone()));
+        tokio::spawn(reload::on_hangup(signal(SignalKind::hangup())?, config.to_owned(), state.clone()));
+        tokio::spawn(state::refresh_keys(state.clone()));
+        tokio::spawn(state::forget_idle_clients(state.clone()));
 
         let listener = server::listen(settings.listen).await?.into_std()?;
         let mut internal = None;
         if let Some(address) = settings.internal_listen {
             let listener = server::listen(address).await?;
             internal = Some(listener.local_addr()?.to_string());
-            tokio::spawn(internal::serve(listener, rules.clone(), telemetry.metrics(), stop.clone()));
+            tokio::spawn(internal::serve(listener, state.clone(), telemetry.metrics(), stop.clone()));
         }
 
         let server = Server::new(settings.limits.connections.get());
-        let door = Door { rules, exports_spans: telemetry.exports_spans() };
         let mut workers = Vec::new();
         for _ in 0..thread::available_parallelism().map_or(1, NonZero::get) {
-            let (listener, server, door, stop) = (listener.try_clone()?, server.clone(), door.clone(), stop.clone());
-            workers.push(spawn_blocking(move || work(listener, server, door, stop)));
+            let (listener, server, state, stop) = (listener.try_clone()?, server.clone(), state.clone(), stop.clone());
+            workers.push(spawn_blocking(move || work(listener, server, state, stop)));
         }
         info!(public = %listener.local_addr()?, internal = internal.map(tracing::field::display), "gateway is ready");
         // The port must close when the workers stop accepting, or new clients would queue there in vain.
@@ -71,17 +74,20 @@ pub fn run(config: &Path) -> anyhow::Result<()> {
     })
 }
 
-/// A runtime for each core: a request and both its connections stay on one thread, so no thread wakes another.
+/// Serves on one core. A request, its client connection and its upstream connection all stay on this
+/// thread's runtime, so no thread has to wake another.
 fn work(
     listener: std::net::TcpListener,
     server: Server,
-    door: Door,
+    state: Arc<ArcSwap<State>>,
     stop: CancellationToken,
 ) -> anyhow::Result<()> {
-    // A gateway that has lost a worker must not go on looking healthy.
+    // If this thread fails, the whole process stops, so that `/health` does not go on saying ok.
     let _stop_the_others = stop.clone().drop_guard();
     runtime()?.block_on(async {
-        server.serve(TcpListener::from_std(listener)?, |peer| door.service_for(peer), stop).await;
+        let stack_for =
+            |peer: SocketAddr| Reloading::new(state.clone(), move |state| stack::build(state, peer.ip()));
+        server.serve(TcpListener::from_std(listener)?, stack_for, stop).await;
         Ok(())
     })
 }

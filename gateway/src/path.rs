@@ -11,7 +11,7 @@ use percent_encoding::percent_decode;
 
 use crate::refusal::Refusal;
 
-/// Enough for a URL inside a URL inside a path, and a bound on the work.
+/// How many layers of percent-encoding a path may have. A URL inside a URL inside a path needs three.
 const MAX_DECODINGS: usize = 3;
 
 /// The path decoded, with no parameters and no empty segments. Its case is left for the comparison to ignore.
@@ -27,14 +27,14 @@ pub fn lenient(path: &str) -> Result<Cow<'_, [u8]>, Refusal> {
         return Err(Refusal::BadPath("has a control character"));
     }
     let segments = decoded.split(|byte| b"/\\".contains(byte));
-    // Where such a parameter ends depends on whether a server decodes before or after it drops it.
+    // `/;a%2Fb/admin` is `/admin` to a server that drops parameters first, and `/b/admin` to one that decodes first.
     if decoded.contains(&b';') && segments.clone().count() != path.split('/').count() {
         return Err(Refusal::BadPath("has both a semicolon and an encoded slash"));
     }
     let mut lenient = Vec::with_capacity(decoded.len());
     for segment in segments.filter_map(|segment| segment.split(|&byte| byte == b';').next()) {
         match segment {
-            // These could make a path match fewer routes, and no honest client sends them.
+            // `/public/../admin` would leave its route, and clients resolve these segments before sending.
             b"." | b".." => return Err(Refusal::BadPath("has a `.` or `..` segment")),
             b"" => {}
             _ => lenient.extend(b"/".iter().chain(segment)),

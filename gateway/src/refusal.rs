@@ -1,14 +1,17 @@
-//! Every answer that the gateway gives in an upstream's place.
+//! The error replies that the gateway itself gives.
 
+use std::convert::Infallible;
+use std::future::{Ready, ready};
+use std::sync::Arc;
 use std::time::Duration;
 
+use axum::response::Response;
 use http::header::{ALLOW, RETRY_AFTER};
-use http::{HeaderValue, Response, StatusCode};
-use proxy::Body;
+use http::{HeaderValue, StatusCode};
 
-use crate::layers::upstream_headers::{MAX_HEADER_BYTES, MAX_HEADERS, MAX_TARGET_BYTES};
+use crate::layers::route::{MAX_HEADER_BYTES, MAX_HEADERS, MAX_TARGET_BYTES};
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum Refusal {
     #[error("The path and query are longer than {MAX_TARGET_BYTES} bytes.")]
     LongTarget,
@@ -33,12 +36,18 @@ pub enum Refusal {
     #[error("Too many requests {scope}.")]
     TooMany { scope: &'static str, wait: Duration },
     #[error(transparent)]
-    Upstream(#[from] proxy::Error),
+    Upstream(Arc<proxy::Error>),
 }
 
 impl Refusal {
-    pub fn into_response(self) -> Response<Body> {
-        let (status, header) = match &self {
+    pub fn reply(self) -> Ready<Result<Response, Infallible>> {
+        ready(Ok(self.into()))
+    }
+}
+
+impl From<Refusal> for Response {
+    fn from(refusal: Refusal) -> Self {
+        let (status, header) = match &refusal {
             Refusal::LongTarget => (StatusCode::URI_TOO_LONG, None),
             Refusal::LargeHeaders => (StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, None),
             Refusal::BadPath(_) => (StatusCode::BAD_REQUEST, None),
@@ -57,7 +66,7 @@ impl Refusal {
                 (error.status(), error.retry_after().map(|wait| (RETRY_AFTER, seconds(wait))))
             }
         };
-        let mut response = server::problem::response(status, &self.to_string());
+        let mut response = server::problem::response(status, &refusal.to_string());
         if let Some((name, value)) = header {
             response.headers_mut().insert(name, value);
         }
@@ -65,7 +74,7 @@ impl Refusal {
     }
 }
 
-/// Rounded up, or an obedient client would come back too early.
+/// Rounded up, or a client that follows `Retry-After` would be refused again.
 fn seconds(wait: Duration) -> HeaderValue {
     HeaderValue::from(wait.as_secs_f64().ceil().max(1.0) as u64)
 }

@@ -2,19 +2,20 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use http::{HeaderValue, Method, Request, Uri};
 use proxy::Upstream;
 
-use crate::layers::metrics::Meter;
-use crate::layers::rate_limit::Limit;
+use crate::layers::metrics::RouteMetrics;
 use crate::path;
+use crate::rate_limit::Limiter;
 use crate::refusal::Refusal;
 use crate::settings::{self, Access, Settings};
 
-/// The most specific first.
-pub struct Routes(Vec<Route>);
+/// Sorted so that the first route that matches a request is the most specific one.
+pub struct Routes(Vec<Arc<Route>>);
 
 pub struct Route {
     /// With no final slash, so the root is empty.
@@ -24,11 +25,11 @@ pub struct Route {
     methods: Vec<Method>,
     strips_prefix: bool,
     pub access: Access,
-    pub limit: Option<Limit>,
+    pub limit: Option<Limiter>,
     pub upstream: Upstream,
     /// The value of `x-timeout-ms`, formatted once.
     pub timeout_ms: HeaderValue,
-    pub meter: Meter,
+    pub metrics: Arc<RouteMetrics>,
 }
 
 impl Routes {
@@ -37,20 +38,21 @@ impl Routes {
         for wanted in &settings.routes {
             let replicas = settings.replicas(wanted.get_ref())?;
             let route = Route::new(wanted.get_ref(), replicas.get_ref())
-                .map_err(|error| settings.fault(&replicas, error))?;
+                .map_err(|error| settings.error_at(&replicas, error))?;
             if routes.iter().any(|earlier| earlier.ties_with(&route)) {
-                return Err(settings.fault(wanted, "an earlier route has the same prefix and method"));
+                return Err(settings.error_at(wanted, "an earlier route has the same prefix and method"));
             }
             if route.access != Access::Public && settings.auth.is_none() {
-                return Err(settings.fault(wanted, "a route that is not public needs an [auth] section"));
+                return Err(settings.error_at(wanted, "a route that is not public needs an [auth] section"));
             }
             routes.push(route);
         }
         routes.sort_by_key(|route| (Reverse(route.prefix.len()), !route.exact, route.methods.is_empty()));
-        Ok(Self(routes))
+        Ok(Self(routes.into_iter().map(Arc::new).collect()))
     }
 
-    pub fn find<B>(&self, request: &Request<B>) -> Result<&Route, Refusal> {
+    /// Refuses a path such as `/%61dmin`, which is on the route `/admin` only for a server that decodes it.
+    pub fn find<B>(&self, request: &Request<B>) -> Result<&Arc<Route>, Refusal> {
         let path = request.uri().path();
         let lenient = path::lenient(path)?;
         let on_path = self.iter().filter(|route| route.covers(&lenient, <[u8]>::eq_ignore_ascii_case));
@@ -70,7 +72,7 @@ impl Routes {
         }
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &Route> + Clone {
+    pub fn iter(&self) -> impl Iterator<Item = &Arc<Route>> + Clone {
         self.0.iter()
     }
 }
@@ -90,10 +92,10 @@ impl Route {
             methods,
             strips_prefix: route.strip_prefix,
             access: route.access,
-            limit: route.limit.map(|rate| Limit::new(rate, "to this route")),
+            limit: route.limit.map(|rate| Limiter::keyed(rate.0)),
             upstream: Upstream::new(&name, replicas, proxy)?,
             timeout_ms: HeaderValue::from(proxy.timeout.as_millis() as u64),
-            meter: Meter::new(name),
+            metrics: RouteMetrics::new(name),
         })
     }
 
@@ -109,15 +111,15 @@ impl Route {
 
     fn covers(&self, path: &[u8], same: impl Fn(&[u8], &[u8]) -> bool) -> bool {
         let Some((start, rest)) = path.split_at_checked(self.prefix.len()) else { return false };
-        let ends_well = matches!(rest, b"" | b"/") || (!self.exact && rest.starts_with(b"/"));
-        ends_well && same(start, self.prefix.as_bytes())
+        let ends_on_a_segment = matches!(rest, b"" | b"/") || (!self.exact && rest.starts_with(b"/"));
+        ends_on_a_segment && same(start, self.prefix.as_bytes())
     }
 
     fn takes(&self, method: &Method) -> bool {
         self.methods.is_empty() || self.methods.contains(method)
     }
 
-    /// Whether only their order in the file could decide between the two.
+    /// Whether some request would match both routes equally well.
     fn ties_with(&self, other: &Self) -> bool {
         let shares_a_method = self.methods.iter().any(|method| other.methods.contains(method));
         (shares_a_method || self.methods == other.methods)

@@ -100,16 +100,14 @@ impl Settings {
     pub fn replicas(&self, route: &Route) -> anyhow::Result<Spanned<Vec<String>>> {
         match route.upstream.get_ref() {
             Upstream::Addresses(addresses) => Ok(Spanned::new(route.upstream.span(), addresses.clone())),
-            Upstream::Name(name) => {
-                self.upstreams.get(name).cloned().ok_or_else(|| {
-                    self.fault(&route.upstream, format!("`{name}` is not a name in [upstreams]"))
-                })
-            }
+            Upstream::Name(name) => self.upstreams.get(name).cloned().ok_or_else(|| {
+                self.error_at(&route.upstream, format!("`{name}` is not a name in [upstreams]"))
+            }),
         }
     }
 
     /// An error that names the line of `value`.
-    pub fn fault<T>(&self, value: &Spanned<T>, cause: impl Display) -> anyhow::Error {
+    pub fn error_at<T>(&self, value: &Spanned<T>, cause: impl Display) -> anyhow::Error {
         let line = self.text[..value.span().start].split('\n').count();
         anyhow!("{} is not valid at line {line}: {cause}", self.file.display())
     }

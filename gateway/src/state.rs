@@ -1,4 +1,4 @@
-//! The settings in working form, and the chores that keep them current.
+//! What the layers share, built from the settings, and the background tasks that keep it current.
 
 use std::fs;
 use std::path::PathBuf;
@@ -9,54 +9,59 @@ use anyhow::{Context, ensure};
 use arc_swap::ArcSwap;
 use http::HeaderValue;
 use ipnet::IpNet;
-use tokio::signal::unix::Signal;
 use tokio::time::sleep;
-use tracing::{error, info};
 
-use crate::layers::metrics::Meter;
-use crate::layers::rate_limit::Limit;
+use crate::layers::ip_limit::{self, IpLimit};
+use crate::layers::metrics::RouteMetrics;
+use crate::rate_limit::{self, Limiter};
 use crate::routes::Routes;
 use crate::settings::{Cors, Settings};
-use crate::tokens::Tokens;
+use crate::tokens::Verifier;
 
-/// The limits' memory holds the clients of about this long, however many there have been.
+/// How often the rate limiters drop idle clients. Their memory is bounded by the clients seen in this time.
 const FORGET_PERIOD: Duration = Duration::from_secs(5);
-/// After a failed fetch of the keys.
+/// The longest wait before a failed fetch of the keys is retried.
 const RETRY_PERIOD: Duration = Duration::from_secs(5);
 
-pub struct Rules {
+pub struct State {
     pub routes: Routes,
-    pub unrouted: Meter,
-    pub per_ip: Limit,
-    pub per_user: Limit,
-    pub tokens: Option<Arc<Tokens>>,
-    pub trusted_proxies: Vec<IpNet>,
+    /// For requests that match no route.
+    pub unrouted: Arc<RouteMetrics>,
+    pub per_ip: Arc<IpLimit>,
+    pub per_user: Limiter,
+    /// `None` only if every route is public.
+    pub verifier: Option<Arc<Verifier>>,
+    pub trusted_proxies: Arc<[IpNet]>,
     pub upstream_token: Option<HeaderValue>,
     pub cors: Option<Cors>,
+    pub exports_spans: bool,
 }
 
-impl Rules {
-    pub fn new(settings: &Settings, previous: Option<&Self>) -> anyhow::Result<Self> {
-        // The keys are kept, so that a reload during the provider's outage locks nobody out.
-        let tokens = settings.auth.as_ref().map(|auth| {
-            let kept =
-                previous.and_then(|rules| rules.tokens.clone()).filter(|kept| kept.provider.auth == *auth);
-            kept.map_or_else(|| Tokens::new(auth).map(Arc::new), Ok)
-        });
+impl State {
+    pub fn new(settings: &Settings, exports_spans: bool) -> anyhow::Result<Self> {
         let upstream_token = settings.upstream_token_file.as_ref().map(|file| {
             read_secret(settings.file.with_file_name("").join(file.get_ref()))
-                .map_err(|error| settings.fault(file, format!("upstream_token_file: {error:#}")))
+                .map_err(|error| settings.error_at(file, format!("upstream_token_file: {error:#}")))
         });
         Ok(Self {
             routes: Routes::new(settings)?,
-            unrouted: Meter::new("other".to_owned()),
-            per_ip: Limit::new(settings.limits.per_ip, "from this address"),
-            per_user: Limit::new(settings.limits.per_user, "from this user"),
-            tokens: tokens.transpose()?,
+            unrouted: RouteMetrics::new("other".to_owned()),
+            per_ip: Arc::new(ip_limit::new(settings.limits.per_ip)),
+            per_user: Limiter::keyed(settings.limits.per_user.0),
+            verifier: settings.auth.as_ref().map(Verifier::new).transpose()?.map(Arc::new),
             trusted_proxies: settings.trusted_proxies.iter().map(|network| network.0).collect(),
             upstream_token: upstream_token.transpose()?,
             cors: settings.cors.clone(),
+            exports_spans,
         })
+    }
+
+    /// If `[auth]` is unchanged, the fetched keys are kept. A reload during an outage of the identity
+    /// provider would otherwise lock every user out.
+    pub fn reloaded(&self, settings: &Settings) -> anyhow::Result<Self> {
+        let new = Self::new(settings, self.exports_spans)?;
+        let kept = self.verifier.clone().filter(|old| Some(&old.provider.auth) == settings.auth.as_ref());
+        Ok(Self { verifier: kept.or(new.verifier), ..new })
     }
 }
 
@@ -68,37 +73,26 @@ fn read_secret(file: PathBuf) -> anyhow::Result<HeaderValue> {
     Ok(secret)
 }
 
-pub async fn reload_on(mut hangups: Signal, config: PathBuf, rules: Arc<ArcSwap<Rules>>) {
-    while hangups.recv().await.is_some() {
-        match Settings::read(&config).and_then(|settings| Rules::new(&settings, Some(&rules.load()))) {
-            Ok(new) => {
-                rules.store(Arc::new(new));
-                info!("the settings were reloaded");
-            }
-            Err(error) => error!("the old settings stay in force: {error:#}"),
-        }
-    }
-}
-
-pub async fn refresh_keys(rules: Arc<ArcSwap<Rules>>) {
+pub async fn refresh_keys(latest: Arc<ArcSwap<State>>) {
     loop {
         let mut pause = RETRY_PERIOD;
-        let tokens = rules.load().tokens.clone();
-        if let Some(tokens) = tokens {
-            let period = Duration::from_secs(tokens.provider.auth.refresh_seconds.get().into());
-            pause = if tokens.refresh().await { period } else { period.min(RETRY_PERIOD) };
+        let verifier = latest.load().verifier.clone();
+        if let Some(verifier) = verifier {
+            let period = Duration::from_secs(verifier.provider.auth.refresh_seconds.get().into());
+            pause = if verifier.refresh().await { period } else { period.min(RETRY_PERIOD) };
         }
         sleep(pause).await;
     }
 }
 
-pub async fn forget_idle_clients(rules: Arc<ArcSwap<Rules>>) {
+/// Neither `governor` nor `tower_governor` forgets a client unless it is told to.
+pub async fn forget_idle_clients(latest: Arc<ArcSwap<State>>) {
     loop {
         sleep(FORGET_PERIOD).await;
-        let rules = rules.load();
-        let limits =
-            rules.routes.iter().flat_map(|route| &route.limit).chain([&rules.per_ip, &rules.per_user]);
-        let clients: usize = limits.map(Limit::forget_idle_clients).sum();
+        let state = latest.load();
+        let per_route = state.routes.iter().flat_map(|route| &route.limit);
+        let limiters = per_route.chain([state.per_ip.limiter(), &state.per_user]);
+        let clients: usize = limiters.map(rate_limit::forget_idle_clients).sum();
         metrics::gauge!("gateway_rate_limit_keys").set(clients as f64);
     }
 }

@@ -1,5 +1,5 @@
-//! Checks access tokens, and remembers the good ones, because a signature costs more than all the rest
-//! of a request.
+//! Checks access tokens, and caches the valid ones, because checking a signature costs more than all
+//! the rest of a request.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -14,36 +14,37 @@ use serde::Deserialize;
 use tokio::sync::Mutex;
 use tracing::{info, warn};
 
-use crate::keys::{Key, LEEWAY_SECONDS, Provider};
-use crate::layers::rate_limit as limits;
+use crate::keys::{LEEWAY_SECONDS, Provider, PublicKey};
+use crate::rate_limit::LimitKey;
 use crate::refusal::Refusal;
 use crate::settings::Auth;
 
-/// About 30,000 tokens. Past it, those unused for longest are verified again when they come back.
-const MEMORY_BYTES: u64 = 32 * 1024 * 1024;
-/// What the cache and an identity add to a token's own bytes.
+/// The size of the cache: about 30,000 tokens. Beyond that, the least recently used are evicted.
+const CACHE_BYTES: u64 = 32 * 1024 * 1024;
+/// The memory that a cache entry takes beyond the token itself.
 const ENTRY_BYTES: usize = 400;
-/// Anyone can invent a key id, so such tokens may cause only one fetch in this time.
+/// The least time between two fetches caused by unknown key ids. Anyone can send a token with a made-up one.
 const FETCH_GAP: Duration = Duration::from_secs(1);
 
-pub struct Tokens {
+pub struct Verifier {
     pub provider: Provider,
     /// Empty until the first fetch succeeds.
     trusted: ArcSwapOption<Trusted>,
-    /// When a token last caused a fetch. Held during every fetch, so that an older answer cannot win.
+    /// When a token last caused a fetch. Every fetch holds this lock, so that a slow one cannot overwrite
+    /// the newer keys of a later one.
     last_demand: Mutex<Option<Instant>>,
 }
 
-/// The keys and the tokens that they signed are replaced together, so no token outlives its key.
+/// The keys and the cache are replaced together, so a token stops working when its key is withdrawn.
 struct Trusted {
-    keys: Vec<Key>,
+    keys: Vec<PublicKey>,
     verified: Cache<Vec<u8>, Arc<Identity>>,
 }
 
 pub struct Identity {
     pub id: HeaderValue,
     pub role: Option<HeaderValue>,
-    pub key: limits::Key,
+    pub key: LimitKey,
     expires: u64,
 }
 
@@ -56,7 +57,7 @@ struct Claims {
     role: serde_json::Value,
 }
 
-impl Tokens {
+impl Verifier {
     pub fn new(auth: &Auth) -> anyhow::Result<Self> {
         Ok(Self {
             provider: Provider::new(auth)?,
@@ -65,15 +66,13 @@ impl Tokens {
         })
     }
 
-    pub async fn identify(&self, token: &[u8]) -> Result<Arc<Identity>, Refusal> {
-        if let Some(identity) = self.trusted.load().as_ref().and_then(|trusted| trusted.recall(token)) {
-            return Ok(identity);
-        }
-        // Boxed, so that the many requests with a known token do not carry this large future.
-        Box::pin(self.verify(token)).await
+    /// The identity in a token that was verified earlier and has not expired.
+    pub fn cached(&self, token: &[u8]) -> Option<Arc<Identity>> {
+        self.trusted.load().as_ref()?.cached(token)
     }
 
-    async fn verify(&self, token: &[u8]) -> Result<Arc<Identity>, Refusal> {
+    /// Checks the signature and the claims. If the token names an unknown key, it fetches the keys first.
+    pub async fn verify(&self, token: &[u8]) -> Result<Arc<Identity>, Refusal> {
         let header = jsonwebtoken::decode_header(token).map_err(refusal)?;
         if let Some(verdict) = self.trusted.load().as_ref().and_then(|trusted| trusted.verify(token, &header))
         {
@@ -84,7 +83,7 @@ impl Tokens {
         trusted.verify(token, &header).unwrap_or(Err(Refusal::BadToken("is not signed by a known key")))
     }
 
-    /// The provider may have a new key.
+    /// Fetches the keys, unless a fetch began less than `FETCH_GAP` ago. Until there are keys, there is no gap.
     async fn fetch_on_demand(&self) {
         let asked = Instant::now();
         let mut last = self.last_demand.lock().await;
@@ -95,7 +94,7 @@ impl Tokens {
         }
     }
 
-    /// Notices withdrawn keys. Returns whether the provider answered.
+    /// The periodic fetch, which is how a withdrawn key is noticed. Returns whether the provider answered.
     pub async fn refresh(&self) -> bool {
         let _only_fetch = self.last_demand.lock().await;
         self.fetch().await
@@ -118,15 +117,15 @@ impl Tokens {
 }
 
 impl Trusted {
-    fn new(keys: Vec<Key>) -> Self {
+    fn new(keys: Vec<PublicKey>) -> Self {
         let verified = Cache::builder()
             .eviction_policy(EvictionPolicy::lru())
             .weigher(|token: &Vec<u8>, _| (token.len() + ENTRY_BYTES) as u32)
-            .max_capacity(MEMORY_BYTES);
+            .max_capacity(CACHE_BYTES);
         Self { keys, verified: verified.build() }
     }
 
-    fn recall(&self, token: &[u8]) -> Option<Arc<Identity>> {
+    fn cached(&self, token: &[u8]) -> Option<Arc<Identity>> {
         let identity = self.verified.get(token)?;
         if identity.expires < get_current_timestamp() {
             self.verified.invalidate(token);
@@ -135,11 +134,11 @@ impl Trusted {
         Some(identity)
     }
 
-    /// `None` if the token may be from a key that we do not have.
+    /// `None` if no known key can have signed the token.
     fn verify(&self, token: &[u8], header: &Header) -> Option<Result<Arc<Identity>, Refusal>> {
         let claims = self.keys.iter().filter(|key| key.may_have_signed(header)).find_map(|key| {
             match key.decode::<Claims>(token) {
-                // A token that names no key may be from the next one.
+                // A token with no `kid` is tried against each key in turn.
                 Err(error) if header.kid.is_none() && *error.kind() == ErrorKind::InvalidSignature => None,
                 decoded => Some(decoded),
             }
@@ -151,14 +150,14 @@ impl Trusted {
 
 impl Identity {
     fn new(claims: Claims) -> Result<Self, Refusal> {
-        // A header loses its outer spaces on the way, and " ada" must not become "ada".
+        // HTTP trims the spaces around a header's value, so the user " ada" would arrive as "ada".
         let header =
             |text: &str| HeaderValue::from_str(text).ok().filter(|_| !text.is_empty() && text.trim() == text);
         Ok(Self {
             id: header(&claims.sub)
                 .ok_or(Refusal::BadToken("has a `sub` that cannot be sent in a header"))?,
             role: claims.role.as_str().and_then(header),
-            key: limits::Key::of(&claims.sub),
+            key: LimitKey::of(&claims.sub),
             expires: (claims.exp as u64).saturating_add(LEEWAY_SECONDS),
         })
     }

@@ -1,64 +1,90 @@
-//! Finds the address that a request came from, behind any proxies that we trust.
+//! Finds the address that a request came from, behind any trusted proxies.
 
 use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
 
-use http::{HeaderMap, HeaderValue};
+use http::{HeaderMap, HeaderName, HeaderValue};
 use ipnet::IpNet;
 
-use crate::layers::rate_limit::Key;
-use crate::layers::upstream_headers::FORWARDED_FOR;
+use crate::middleware::Request;
+use crate::rate_limit::LimitKey;
+use crate::refusal::Refusal;
+use crate::state::State;
 
-/// The other end of a connection.
-pub struct Peer {
-    address: IpAddr,
-    itself: Client,
-}
+pub const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 
+/// The sender of a request.
 #[derive(Clone)]
 pub struct Client {
     pub address: HeaderValue,
-    pub key: Key,
+    pub key: LimitKey,
     pub is_behind_proxy: bool,
 }
 
-impl Peer {
-    pub fn new(address: IpAddr) -> Self {
-        let address = address.to_canonical();
-        Self { address, itself: Client::at(address, false) }
-    }
+/// The other end of a connection.
+pub enum Peer {
+    Direct(Client),
+    Proxy { address: IpAddr, trusted: Arc<[IpNet]> },
+}
 
-    pub fn client(&self, headers: &HeaderMap, trusted_proxies: &[IpNet]) -> Client {
-        let is_trusted = |address: &IpAddr| trusted_proxies.iter().any(|network| network.contains(address));
-        if !is_trusted(&self.address) {
-            return self.itself.clone();
+pub fn identify(peer: &Peer, request: &mut Request) -> Result<(), Refusal> {
+    let client = match peer {
+        Peer::Direct(client) => client.clone(),
+        Peer::Proxy { address, trusted } => {
+            Client::at(first_untrusted(*address, request.headers(), trusted), true)
         }
-        // Each proxy appends its own peer. So read from the right: all that lies beyond the first stranger
-        // is that stranger's invention.
-        let lists = headers.get_all(FORWARDED_FOR).into_iter().rev();
-        let mut address = self.address;
-        for hop in lists.flat_map(|list| list.as_bytes().rsplit(|&byte| byte == b',')).map_while(parse) {
-            address = hop;
-            if !is_trusted(&hop) {
-                break;
-            }
+    };
+    request.extensions_mut().insert(client);
+    Ok(())
+}
+
+/// Each proxy appends its own peer to `X-Forwarded-For`, so the list is read from the right. The first
+/// address that is not a trusted proxy is the client. Anything to its left is the client's own claim.
+fn first_untrusted(mut address: IpAddr, headers: &HeaderMap, trusted: &[IpNet]) -> IpAddr {
+    let lists = headers.get_all(FORWARDED_FOR).into_iter().rev();
+    for hop in lists.flat_map(|list| list.as_bytes().rsplit(|&byte| byte == b',')).map_while(parse) {
+        address = hop;
+        if !is_among(trusted, hop) {
+            break;
         }
-        Client::at(address, true)
+    }
+    address
+}
+
+impl Peer {
+    pub fn new(address: IpAddr, state: &State) -> Arc<Self> {
+        let (address, trusted) = (address.to_canonical(), state.trusted_proxies.clone());
+        let is_proxy = is_among(&trusted, address);
+        Arc::new(if is_proxy {
+            Self::Proxy { address, trusted }
+        } else {
+            Self::Direct(Client::at(address, false))
+        })
     }
 }
 
 impl Client {
+    /// The client that [`identify`] found.
+    pub fn of<B>(request: &http::Request<B>) -> &Self {
+        request.extensions().get().expect("the client layer comes before those that read it")
+    }
+
     fn at(address: IpAddr, is_behind_proxy: bool) -> Self {
         let key = match address {
-            IpAddr::V4(address) => Key::of(address),
+            IpAddr::V4(address) => LimitKey::of(address),
             // One subscriber has a whole /64, and could take a new address for each request.
-            IpAddr::V6(address) => Key::of(&address.segments()[..4]),
+            IpAddr::V6(address) => LimitKey::of(&address.segments()[..4]),
         };
         let address = address.to_string().try_into().unwrap_or(HeaderValue::from_static("unknown"));
         Self { address, key, is_behind_proxy }
     }
 }
 
-/// Some load balancers add the port.
+fn is_among(networks: &[IpNet], address: IpAddr) -> bool {
+    networks.iter().any(|network| network.contains(&address))
+}
+
+/// Some load balancers add a port, as in `192.0.2.1:4711`.
 fn parse(hop: &[u8]) -> Option<IpAddr> {
     let hop = str::from_utf8(hop).ok()?.trim();
     let address = hop.parse().or_else(|_| hop.parse().map(|socket: SocketAddr| socket.ip()));

@@ -1,54 +1,80 @@
-//! Lets pages from other origins call the gateway.
+//! Lets pages from other origins call the gateway, with tower-http's `CorsLayer`.
+//!
+//! There are two layers, because the rate limit by address sits between them: a page must be able to read
+//! a 429, and a preflight must count against the limit. Neither allows credentials, since access tokens
+//! travel in a header and never in a cookie.
 
-use http::header::{
-    ACCESS_CONTROL_ALLOW_HEADERS, ACCESS_CONTROL_ALLOW_METHODS, ACCESS_CONTROL_ALLOW_ORIGIN,
-    ACCESS_CONTROL_EXPOSE_HEADERS, ACCESS_CONTROL_MAX_AGE, ACCESS_CONTROL_REQUEST_HEADERS,
-    ACCESS_CONTROL_REQUEST_METHOD, ORIGIN, VARY,
-};
-use http::{HeaderValue, Method, Request, Response, StatusCode};
-use proxy::Body;
+use std::time::Duration;
 
+use axum::response::Response;
+use futures::TryFutureExt;
+use futures::future::Either;
+use http::header::{ACCESS_CONTROL_ALLOW_ORIGIN, ACCESS_CONTROL_REQUEST_METHOD, ORIGIN};
+use http::{Method, StatusCode};
+use tower::{Layer, Service, ServiceBuilder};
+use tower_http::cors::{AllowHeaders, AllowMethods, AllowOrigin, Any, CorsLayer};
+
+use crate::middleware::{HttpService, Request, ResponseFuture};
 use crate::settings::Cors;
+use crate::state::State;
 
-/// How long a browser may remember a preflight, and so how long a removed origin may still send requests.
-const PREFLIGHT_SECONDS: u32 = 600;
+/// How long a browser may cache a preflight, and so how long a removed origin may still send requests.
+const PREFLIGHT_MAX_AGE: Duration = Duration::from_secs(600);
 
-/// Tokens travel in a header and never in a cookie, so credentials are not allowed.
-impl Cors {
-    /// The request's origin, if it is one of ours.
-    pub fn allowed_origin<B>(&self, request: &Request<B>) -> Option<HeaderValue> {
-        let origin = request.headers().get(ORIGIN)?;
-        self.origins
-            .iter()
-            .map(|allowed| &allowed.0)
-            .find(|allowed| *allowed == "*" || *allowed == origin)
-            .cloned()
+/// Adds to every reply the headers that let an allowed origin read it.
+pub fn layer<S: HttpService>(cors: &Cors) -> impl Layer<S, Service: HttpService> + use<S> {
+    let origins: Vec<_> = cors.origins.iter().map(|origin| origin.0.clone()).collect();
+    let allowed =
+        if origins.iter().any(|origin| origin == "*") { AllowOrigin::any() } else { origins.into() };
+    ServiceBuilder::new()
+        .map_request(hide_options)
+        .layer(CorsLayer::new().allow_origin(allowed).expose_headers(Any).vary([ORIGIN]))
+        .map_request(restore_options)
+        .map_response(|mut response: Response| {
+            // The gateway's settings decide who may read a reply, whatever the upstream allows.
+            response.headers_mut().remove(ACCESS_CONTROL_ALLOW_ORIGIN);
+            response
+        })
+}
+
+/// A preflight carries no access token, so it is answered here, before the route's checks.
+pub fn answer_preflight<S: HttpService>(
+    state: &State,
+    request: Request,
+    next: &mut S,
+) -> impl ResponseFuture + use<S> {
+    let is_preflight =
+        request.method() == Method::OPTIONS && request.headers().contains_key(ACCESS_CONTROL_REQUEST_METHOD);
+    if !is_preflight || state.cors.is_none() {
+        return Either::Left(next.call(request));
     }
-
-    /// The answer, if this is a preflight. One carries no token, so it could not pass a route's checks.
-    pub fn preflight<B>(&self, request: &Request<B>) -> Option<Response<Body>> {
-        let asked = request.headers();
-        let method =
-            asked.get(ACCESS_CONTROL_REQUEST_METHOD).filter(|_| request.method() == Method::OPTIONS)?;
-        let mut response = Response::default();
+    let preflight = CorsLayer::new()
+        .allow_methods(AllowMethods::mirror_request())
+        .allow_headers(AllowHeaders::mirror_request())
+        .max_age(PREFLIGHT_MAX_AGE)
+        .vary([]);
+    Either::Right(preflight.layer(next).call(request).map_ok(|mut response| {
         *response.status_mut() = StatusCode::NO_CONTENT;
-        let headers = response.headers_mut();
-        headers.insert(ACCESS_CONTROL_ALLOW_METHODS, method.clone());
-        headers.insert(ACCESS_CONTROL_MAX_AGE, PREFLIGHT_SECONDS.into());
-        for names in asked.get_all(ACCESS_CONTROL_REQUEST_HEADERS) {
-            headers.append(ACCESS_CONTROL_ALLOW_HEADERS, names.clone());
-        }
-        Some(response)
-    }
+        response
+    }))
+}
 
-    /// Lets `origin` read the reply, and no other, whatever the upstream said.
-    pub fn mark(&self, response: &mut Response<Body>, origin: Option<HeaderValue>) {
-        let headers = response.headers_mut();
-        headers.append(VARY, ORIGIN.into());
-        headers.remove(ACCESS_CONTROL_ALLOW_ORIGIN);
-        if let Some(origin) = origin {
-            headers.insert(ACCESS_CONTROL_ALLOW_ORIGIN, origin);
-            headers.insert(ACCESS_CONTROL_EXPOSE_HEADERS, HeaderValue::from_static("*"));
-        }
+#[derive(Clone)]
+struct WasOptions;
+
+/// `CorsLayer` answers every `OPTIONS` itself, even one that is no preflight and is meant for the upstream.
+/// So such a request passes through it as a `GET`.
+fn hide_options(mut request: Request) -> Request {
+    if request.method() == Method::OPTIONS {
+        *request.method_mut() = Method::GET;
+        request.extensions_mut().insert(WasOptions);
     }
+    request
+}
+
+fn restore_options(mut request: Request) -> Request {
+    if request.extensions_mut().remove::<WasOptions>().is_some() {
+        *request.method_mut() = Method::OPTIONS;
+    }
+    request
 }

@@ -1,69 +1,67 @@
 //! Gives each request an id and a W3C trace context.
 
-use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+use futures::TryFutureExt;
+use http::{HeaderMap, HeaderName, HeaderValue};
+use server::headers::{REQUEST_ID, TRACEPARENT};
 use tracing::field::Empty;
-use tracing::{Span, info_span};
+use tracing::{Instrument, Span, info_span};
 use uuid::Uuid;
 
-pub const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
-const TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
+use super::metrics;
+use crate::middleware::{HttpService, Request, ResponseFuture};
+use crate::state::State;
+
 const TRACESTATE: HeaderName = HeaderName::from_static("tracestate");
 
 /// The id ends up in logs and in every event that follows, so it must be short and need no escaping.
 const MAX_REQUEST_ID: usize = 64;
 
-pub struct Trace {
-    request_id: HeaderValue,
-    parent: HeaderValue,
-    pub span: Span,
+pub fn propagate<S: HttpService>(
+    state: &State,
+    mut request: Request,
+    next: &mut S,
+) -> impl ResponseFuture + use<S> {
+    let request_id = request.headers().get(REQUEST_ID).filter(|id| is_plain(id.as_bytes())).cloned();
+    let request_id = request_id.unwrap_or_else(new_request_id);
+    let route = &metrics::of(state, &request).route;
+    // A span is costly, so there is one only if it will be exported.
+    let span = if state.exports_spans { request_span(route, &request_id) } else { Span::none() };
+
+    let traceparent = upstream_traceparent(request.headers_mut(), &span);
+    request.headers_mut().insert(REQUEST_ID, request_id.clone());
+    request.headers_mut().insert(TRACEPARENT, traceparent);
+
+    span.in_scope(|| next.call(request)).instrument(span.clone()).map_ok(move |mut response| {
+        let status = response.status();
+        span.record("http.response.status_code", i64::from(status.as_u16()));
+        if status.is_server_error() {
+            span.record("otel.status_code", "error");
+        }
+        response.headers_mut().insert(REQUEST_ID, request_id);
+        response
+    })
 }
 
-impl Trace {
-    /// Sets both headers for the upstream. A span is made only if it has a name, to be exported under.
-    pub fn begin(headers: &mut HeaderMap, span_name: Option<&str>) -> Self {
-        let request_id = headers.get(REQUEST_ID).filter(|id| is_plain(id.as_bytes())).cloned();
-        let request_id = request_id.unwrap_or_else(new_request_id);
-        let mut parent = headers.get(TRACEPARENT).filter(|parent| is_traceparent(text(parent))).cloned();
-        if parent.is_none() {
-            headers.remove(TRACESTATE);
-        }
+fn request_span(route: &str, request_id: &HeaderValue) -> Span {
+    info_span!(
+        "request",
+        otel.name = route,
+        otel.kind = "server",
+        otel.status_code = Empty,
+        http.response.status_code = Empty,
+        request_id = text(request_id),
+    )
+}
 
-        let mut span = Span::none();
-        if let Some(name) = span_name {
-            span = info_span!(
-                "request",
-                otel.name = name,
-                otel.kind = "server",
-                otel.status_code = Empty,
-                http.response.status_code = Empty,
-                request_id = text(&request_id),
-            );
-            let own = server::join_trace(&span, parent.as_ref().map(text));
-            parent = own.and_then(|own| own.try_into().ok()).or(parent);
-        }
-        let parent = parent.unwrap_or_else(new_traceparent);
-
-        headers.insert(REQUEST_ID, request_id.clone());
-        headers.insert(TRACEPARENT, parent.clone());
-        Self { request_id, parent, span }
+/// Continues the client's trace if its `traceparent` is valid, and else starts one. If `span` is exported,
+/// it joins that trace and becomes the upstream's parent.
+fn upstream_traceparent(headers: &mut HeaderMap, span: &Span) -> HeaderValue {
+    let clients = headers.get(TRACEPARENT).filter(|parent| is_traceparent(text(parent))).cloned();
+    if clients.is_none() {
+        headers.remove(TRACESTATE);
     }
-
-    pub fn request_id(&self) -> &str {
-        text(&self.request_id)
-    }
-
-    pub fn id(&self) -> Option<&str> {
-        text(&self.parent).split('-').nth(1)
-    }
-
-    /// Ends the span, and returns the request's id for the reply.
-    pub fn end(self, status: StatusCode) -> HeaderValue {
-        self.span.record("http.response.status_code", i64::from(status.as_u16()));
-        if status.is_server_error() {
-            self.span.record("otel.status_code", "error");
-        }
-        self.request_id
-    }
+    let own = if span.is_none() { None } else { server::join_trace(span, clients.as_ref().map(text)) };
+    own.and_then(|own| own.try_into().ok()).or(clients).unwrap_or_else(new_traceparent)
 }
 
 fn is_plain(id: &[u8]) -> bool {
@@ -85,7 +83,7 @@ fn new_request_id() -> HeaderValue {
     header(Uuid::now_v7().hyphenated().encode_lower(&mut Uuid::encode_buffer()).as_bytes())
 }
 
-/// Marked as sampled, which leaves the choice to whichever service exports spans.
+/// Flagged as sampled. Otherwise the services behind the gateway would export no spans for this trace.
 fn new_traceparent() -> HeaderValue {
     let (trace, span) = (Uuid::new_v4(), Uuid::new_v4().as_u64_pair().1);
     header(format!("00-{}-{span:016x}-01", trace.simple()).as_bytes())

@@ -3,10 +3,11 @@
 use futures::future::join_all;
 use nix::sys::signal::Signal;
 use testkit::eventually;
+use tokio::io::AsyncWriteExt;
 use tokio::join;
 use tokio::net::TcpStream;
 
-use crate::harness::{Gateway, NO_LIMITS, route};
+use crate::harness::{Gateway, NO_LIMITS, Reply, route};
 use crate::mocks::Mock;
 
 fn all_to(upstream: &Mock) -> String {
@@ -30,6 +31,22 @@ async fn a_reload_switches_routes_and_drops_no_request() {
     });
 
     assert_eq!(slow.json()["mock"], old.url);
+}
+
+#[tokio::test]
+async fn a_connection_that_was_open_before_a_reload_gets_the_new_routes() {
+    let (old, new) = (Mock::start().await, Mock::start().await);
+    let gateway = Gateway::start(&all_to(&old)).await;
+    let mut connection = TcpStream::connect(&gateway.address).await.unwrap();
+    connection.write_all(b"GET / HTTP/1.1\r\n\r\n").await.unwrap();
+    old.reaches(1).await;
+
+    gateway.reload(&all_to(&new));
+    gateway.logged("the settings were reloaded").await;
+    connection.write_all(b"GET / HTTP/1.1\r\nconnection: close\r\n\r\n").await.unwrap();
+
+    Reply::read(&mut connection).await;
+    assert_eq!((old.requests(), new.requests()), (1, 1));
 }
 
 #[tokio::test]

@@ -55,6 +55,15 @@ async fn a_direct_client_is_limited_by_its_real_address_whatever_it_claims() {
 }
 
 #[tokio::test]
+async fn a_wait_of_under_a_second_is_rounded_up() {
+    let route = route("/", &Mock::start().await.url, "public");
+    let gateway =
+        Gateway::start(&format!("[limits]\nper_ip = {{ per_second = 1.1, burst = 1 }}\n{route}")).await;
+    let refused = eventually(|| gateway.get("/", &[]), |reply| reply.status == 429).await;
+    assert_eq!(refused.header("retry-after"), "1");
+}
+
+#[tokio::test]
 async fn an_ipv6_network_counts_as_one_client() {
     let (gateway, _) = limited_by_address("['127.0.0.1']").await;
     let addresses = ["2001:db8::1", "2001:db8::2", "2001:db8::3", "2001:db8:0:1::1"];
@@ -115,7 +124,7 @@ async fn connections_past_the_cap_get_503_until_the_slow_ones_are_gone() {
     let route = route("/", &Mock::start().await.url, "public");
     let gateway = Gateway::start(&format!("{NO_LIMITS}connections = 4\n{route}")).await;
     let mut slow = Vec::new();
-    // More than the cap, because a probe below may hold a place at the moment when one of these arrives.
+    // More than the cap, because a probe below may hold a permit at the moment when one of these arrives.
     let refused = loop {
         let mut stream = TcpStream::connect(&gateway.address).await.unwrap();
         stream.write_all(b"GET / HTTP/1.1\r\n").await.unwrap();

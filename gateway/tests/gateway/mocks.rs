@@ -19,7 +19,7 @@ use tokio_util::sync::CancellationToken;
 use tower::service_fn;
 
 /// Answers with the request as JSON, or with its `document` if it has one. A path that ends in `/slow`
-/// waits for `release`.
+/// waits for `release`, and one that ends in `/any-origin` allows every origin.
 #[derive(Clone, Default)]
 pub struct Mock {
     pub url: String,
@@ -70,14 +70,22 @@ impl Mock {
         }
         let body = body.collect().await.unwrap_or_default().to_bytes();
         self.received.lock().unwrap().extend(body);
-        let mut seen = BTreeMap::from([("target", head.uri.to_string()), ("mock", self.url)]);
+        let mut seen = BTreeMap::from([
+            ("target", head.uri.to_string()),
+            ("method", head.method.to_string()),
+            ("mock", self.url),
+        ]);
         for name in head.headers.keys() {
             let values: Vec<_> =
                 head.headers.get_all(name).iter().map(|value| value.to_str().unwrap()).collect();
             seen.insert(name.as_str(), values.join(" | "));
         }
         let document = self.document.lock().unwrap().clone();
-        Ok(Response::new(document.unwrap_or(json!(seen).to_string()).into()))
+        let mut response = Response::new(document.unwrap_or(json!(seen).to_string()).into());
+        if head.uri.path().ends_with("/any-origin") {
+            response.headers_mut().insert("access-control-allow-origin", "*".parse().unwrap());
+        }
+        Ok(response)
     }
 }
 

@@ -17,7 +17,8 @@ pub fn remove_hop_by_hop(headers: &mut HeaderMap) {
                 headers.remove(name);
             }
         } else if name == TRANSFER_ENCODING {
-            // The body was framed by its chunks. A length beside them would frame it otherwise for the next hop.
+            // If a message has both, its chunks frame the body. Passing the length on would make the next hop
+            // end the body elsewhere, which is how requests are smuggled.
             headers.remove(CONTENT_LENGTH);
         }
         headers.remove(name);

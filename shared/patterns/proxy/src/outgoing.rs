@@ -1,4 +1,4 @@
-//! One request on its way: how it is sent, and whether it may be sent again.
+//! Sends one request to a replica, and tracks whether it is safe to send again.
 
 use std::time::Duration;
 
@@ -11,15 +11,15 @@ use crate::replica::{Connection, Replica};
 use crate::upload::Upload;
 use crate::{Body, Error, Settings, remove_hop_by_hop};
 
-pub struct Trip {
-    /// Present for as long as sending it, perhaps again, is harmless.
+pub struct Outgoing {
+    /// `None` once the request may have had an effect, or its body has been read.
     request: Option<Request<Body>>,
     /// Present if the body is a stream.
     upload: Option<Upload>,
     timeout: Duration,
 }
 
-impl Trip {
+impl Outgoing {
     pub fn new(request: Request<Body>, settings: &Settings) -> Self {
         let (mut head, body) = request.into_parts();
         if head.uri.authority().is_some() {
@@ -28,13 +28,13 @@ impl Trip {
         head.version = Version::HTTP_11;
         head.extensions.clear();
         remove_hop_by_hop(&mut head.headers);
-        // Our own server tells the client to continue, as soon as the body is read.
+        // The server that received this request sends `100 Continue` itself, when the body is first read.
         head.headers.remove(EXPECT);
         let (body, upload) = Upload::watch(body, settings);
         Self { request: Some(Request::from_parts(head, body)), upload, timeout: settings.timeout }
     }
 
-    pub fn may_be_sent(&self) -> bool {
+    pub fn is_safe_to_send(&self) -> bool {
         self.request.is_some()
     }
 
@@ -42,7 +42,7 @@ impl Trip {
         if let Some(idle) = replica.pool().take() {
             match self.send_on(idle, replica).await {
                 // The replica may just have closed that connection, which says nothing of its health.
-                Err(Error::Broken(_)) if self.may_be_sent() => {}
+                Err(Error::Broken(_)) if self.is_safe_to_send() => {}
                 outcome => return outcome,
             }
         }
@@ -64,8 +64,10 @@ impl Trip {
             error = stalled(self.upload.as_ref(), self.timeout) => return Err(error),
         };
         match sent {
-            Ok(response) => {
+            Ok(mut response) => {
                 replica.pool().give_back(connection);
+                *response.version_mut() = Version::HTTP_11;
+                remove_hop_by_hop(response.headers_mut());
                 Ok(response)
             }
             Err(failure) if failure.error().is_user() => Err(Error::BadBody),
@@ -77,12 +79,13 @@ impl Trip {
         }
     }
 
-    /// A client's own failures must not count, or one client could shut a route for everyone.
+    /// Whether `error` counts in the replica's breaker. A client's own failure must not, or one client
+    /// with a broken upload could open the breaker for everyone.
     pub fn is_replicas_fault(&self, error: &Error) -> bool {
         match error {
             Error::Unreachable(_) | Error::TimedOut => true,
-            // Many servers hang up on an upload that they refuse.
-            Error::Broken(_) => self.may_be_sent() || self.upload.as_ref().is_none_or(Upload::has_ended),
+            // A close in mid-upload does not count: many healthy servers refuse a large body that way.
+            Error::Broken(_) => self.is_safe_to_send() || self.upload.as_ref().is_none_or(Upload::has_ended),
             Error::Refused(_) | Error::SlowBody | Error::BadBody => false,
         }
     }

@@ -11,22 +11,23 @@ use tokio::time::{Instant, sleep_until};
 
 use crate::{Body, BoxError, Error, Settings};
 
-/// What each byte buys back of a client's patience: a body must average 1,000 bytes a second.
-/// Otherwise a byte now and then would hold a place in the breaker for ever.
+/// Each byte received extends the client's deadline by this much, so a body must average 1,000 bytes a second.
+/// Otherwise a client that sends a byte now and then would hold one of the breaker's permits for ever.
 const TIME_PER_BYTE: Duration = Duration::from_millis(1);
 
-/// The turn can pass to the other party, whose deadline may be nearer, and nothing wakes us for that.
-const LOOK_EVERY: Duration = Duration::from_millis(250);
+/// How often `stalled` reads the progress again. While it sleeps until the client's deadline, the body may
+/// end, and then the upstream's deadline applies, which can be sooner.
+const CHECK_PERIOD: Duration = Duration::from_millis(250);
 
-/// The forwarding side's view of a body that the connection's task is sending.
+/// The progress of a request body. The connection's task updates it, and the task that waits for the reply reads it.
 #[derive(Clone)]
 pub struct Upload(Arc<Mutex<Progress>>);
 
 struct Progress {
     waiting_for: Party,
     since: Instant,
-    /// How much longer the client may keep us waiting.
-    patience: Duration,
+    /// How much longer the proxy will wait for the client. It never exceeds `client_timeout`.
+    time_left: Duration,
     ended: bool,
 }
 
@@ -37,32 +38,36 @@ enum Party {
 }
 
 impl Upload {
-    /// A body that is empty or in memory needs no watching.
+    /// Wraps a streamed body so that it reports its progress. An empty or buffered body is returned as it is.
     pub fn watch(body: Body, settings: &Settings) -> (Body, Option<Self>) {
         if let Some(buffered) = body.copy() {
             return (buffered, None);
         }
-        let patience = settings.client_patience;
-        let progress =
-            Progress { waiting_for: Party::Upstream, since: Instant::now(), patience, ended: false };
+        let client_timeout = settings.client_timeout;
+        let progress = Progress {
+            waiting_for: Party::Upstream,
+            since: Instant::now(),
+            time_left: client_timeout,
+            ended: false,
+        };
         let upload = Self(Arc::new(Mutex::new(progress)));
-        (Body::stream(Watched { body, upload: upload.clone(), most_patience: patience }), Some(upload))
+        (Body::stream(Watched { body, upload: upload.clone(), client_timeout }), Some(upload))
     }
 
     /// Returns once either party has kept the request waiting too long.
     pub async fn stalled(&self, timeout: Duration) -> Error {
         self.progress().since = Instant::now();
         loop {
-            let Progress { waiting_for, since, patience, .. } = *self.progress();
+            let Progress { waiting_for, since, time_left, .. } = *self.progress();
             let (deadline, error) = match waiting_for {
-                Party::Client => (since + patience, Error::SlowBody),
+                Party::Client => (since + time_left, Error::SlowBody),
                 Party::Upstream => (since + timeout, Error::TimedOut),
             };
             let now = Instant::now();
             if deadline <= now {
                 return error;
             }
-            sleep_until(deadline.min(now + LOOK_EVERY)).await;
+            sleep_until(deadline.min(now + CHECK_PERIOD)).await;
         }
     }
 
@@ -78,7 +83,7 @@ impl Upload {
 struct Watched {
     body: Body,
     upload: Upload,
-    most_patience: Duration,
+    client_timeout: Duration,
 }
 
 impl HttpBody for Watched {
@@ -92,11 +97,11 @@ impl HttpBody for Watched {
         let polled = Pin::new(&mut self.body).poll_frame(context);
         let (mut progress, now) = (self.upload.progress(), Instant::now());
         if progress.waiting_for == Party::Client {
-            progress.patience = progress.patience.saturating_sub(now - progress.since);
+            progress.time_left = progress.time_left.saturating_sub(now - progress.since);
         }
         if let Poll::Ready(Some(Ok(frame))) = &polled {
             let bytes = u32::try_from(frame.data_ref().map_or(0, Bytes::len)).unwrap_or(u32::MAX);
-            progress.patience = (progress.patience + TIME_PER_BYTE * bytes).min(self.most_patience);
+            progress.time_left = (progress.time_left + TIME_PER_BYTE * bytes).min(self.client_timeout);
         }
         progress.waiting_for = if polled.is_pending() { Party::Client } else { Party::Upstream };
         progress.since = now;

@@ -1,68 +1,59 @@
-//! Balances requests over a group of replicas.
+//! Forwards a request to one of a service's replicas, and fails over to the next when that is safe.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use breaker::{Refused, State};
-use http::{Request, Response, Version};
+use breaker::{Refused, Replicas, State};
+use http::{Request, Response};
 use hyper::body::Incoming;
 use tracing::warn;
 
-use crate::outgoing::Trip;
+use crate::outgoing::Outgoing;
 use crate::replica::Replica;
-use crate::{BadUpstream, Body, Error, remove_hop_by_hop};
+use crate::{BadUpstream, Body, Error, Settings};
 
 /// The replicas of one service, each behind a breaker. Make one for each route, so that a slow route
-/// cannot shut the others. Clones share breakers and connections.
+/// cannot open the breakers of the others. Clones share breakers and connections.
 #[derive(Clone)]
 pub struct Upstream {
-    replicas: Arc<[Replica]>,
-    turn: Arc<AtomicUsize>,
+    replicas: Replicas<Replica>,
     settings: Settings,
 }
 
-/// How long an [`Upstream`] waits, and when it stops trying a replica.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Settings {
-    /// From the end of the request to the reply's headers. It also bounds each wait for the upstream to
-    /// take more of the body. Default 10 s.
-    pub timeout: Duration,
-    /// How long a client may pause in its body, or fall behind 1,000 bytes a second. Default 20 s.
-    pub client_patience: Duration,
-    /// For each replica. By default the pause is 2 s, because a restart is the usual outage, and 1,024
-    /// requests may wait for their headers.
-    pub breaker: breaker::Settings,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        let breaker =
-            breaker::Settings { pause: Duration::from_secs(2), max_in_flight: 1024, ..<_>::default() };
-        Self { timeout: Duration::from_secs(10), client_patience: Duration::from_secs(20), breaker }
-    }
-}
-
 impl Upstream {
-    /// `addresses` look like `http://host:port` or `https://host`. `name` labels the breakers.
-    pub fn new(
-        name: &str,
-        addresses: impl IntoIterator<Item: AsRef<str>>,
-        settings: Settings,
-    ) -> Result<Self, BadUpstream> {
-        let replicas =
-            addresses.into_iter().map(|address| Replica::new(name, address.as_ref(), settings.breaker));
-        let replicas: Arc<[Replica]> = replicas.collect::<Result<_, _>>()?;
-        if replicas.is_empty() {
-            return Err(BadUpstream::Empty);
+    async fn try_replicas(&self, mut request: Outgoing) -> Result<Response<Incoming>, Error> {
+        let mut failure = None;
+        for replica in self.replicas.in_turn() {
+            let permit = match replica.breaker.admit() {
+                Ok(permit) => permit,
+                Err(refused) => {
+                    failure.get_or_insert(refused.into());
+                    continue;
+                }
+            };
+            match request.send_to(replica).await {
+                Ok(response) => {
+                    permit.succeeded();
+                    return Ok(response);
+                }
+                Err(error) if request.is_replicas_fault(&error) => {
+                    warn!(replica = replica.address, ?error, "a replica failed");
+                    permit.failed();
+                    failure = Some(error);
+                }
+                Err(clients_fault) => return Err(clients_fault),
+            }
+            // For example, a POST that may have reached the replica must not go to a second one.
+            if !request.is_safe_to_send() {
+                break;
+            }
         }
-        Ok(Self { replicas, turn: Arc::default(), settings })
+        Err(failure.unwrap_or(Refused::Full.into()))
     }
 
     /// Sends the request to the next replica that takes it, and returns once the reply's headers are in.
     /// Path and query go as they are. Any status is an `Ok`.
     pub async fn forward(&self, request: Request<impl Into<Body>>) -> Result<Response<Incoming>, Error> {
-        self.forward_with_timeout(request, self.settings.timeout).await
+        self.try_replicas(Outgoing::new(request.map(Into::into), &self.settings)).await
     }
 
     /// Like [`forward`](Self::forward), with `timeout` in place of [`Settings::timeout`] for this request.
@@ -73,37 +64,23 @@ impl Upstream {
         request: Request<impl Into<Body>>,
         timeout: Duration,
     ) -> Result<Response<Incoming>, Error> {
-        let mut trip = Trip::new(request.map(Into::into), &Settings { timeout, ..self.settings });
-        let (before, after) =
-            self.replicas.split_at(self.turn.fetch_add(1, Ordering::Relaxed) % self.replicas.len());
-        let mut failure = None;
-        for replica in after.iter().chain(before) {
-            let permit = match replica.breaker.admit() {
-                Ok(permit) => permit,
-                Err(refused) => {
-                    failure.get_or_insert(refused.into());
-                    continue;
-                }
-            };
-            match trip.send_to(replica).await {
-                Ok(mut response) => {
-                    permit.succeeded();
-                    *response.version_mut() = Version::HTTP_11;
-                    remove_hop_by_hop(response.headers_mut());
-                    return Ok(response);
-                }
-                Err(error) if trip.is_replicas_fault(&error) => {
-                    warn!(replica = replica.address, ?error, "a replica failed");
-                    permit.failed();
-                    failure = Some(error);
-                }
-                Err(error) => return Err(error),
-            }
-            if !trip.may_be_sent() {
-                break;
-            }
+        self.try_replicas(Outgoing::new(request.map(Into::into), &Settings { timeout, ..self.settings }))
+            .await
+    }
+
+    /// `addresses` look like `http://host:port` or `https://host`. `name` labels the breakers.
+    pub fn new(
+        name: &str,
+        addresses: impl IntoIterator<Item: AsRef<str>>,
+        settings: Settings,
+    ) -> Result<Self, BadUpstream> {
+        let replicas =
+            addresses.into_iter().map(|address| Replica::new(name, address.as_ref(), settings.breaker));
+        let replicas: Replicas<Replica> = replicas.collect::<Result<_, _>>()?;
+        if replicas.is_empty() {
+            return Err(BadUpstream::Empty);
         }
-        Err(failure.unwrap_or(Refused::Full.into()))
+        Ok(Self { replicas, settings })
     }
 
     /// Each replica's address and the state of its breaker.

@@ -14,13 +14,12 @@ use hyper::body::{Bytes, Incoming};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::service::TowerToHyperService;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
 use tokio::task::yield_now;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
-use tower::ServiceExt;
+use tower::{Service, ServiceExt};
 use tracing::warn;
 
 use crate::drain::Drain;
@@ -32,7 +31,7 @@ pub const MAX_CONNECTIONS: u32 = 10_000;
 /// Connections past the cap get a 503, this many at a time. Further ones are closed at once.
 const MAX_REFUSALS: usize = 1_000;
 const REFUSAL_TIMEOUT: Duration = Duration::from_secs(5);
-/// Closes connections that are idle or that trickle their headers. Clients must keep theirs for less.
+/// Closes connections that are idle or that trickle their headers. A client's pool must drop idle ones sooner.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
 /// Well over what the gateway lets in, so that the gateway is the one to refuse, with a reason.
 const MAX_HEADER_BYTES: usize = 64 * 1024;
@@ -45,7 +44,7 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 
 type BoxError = Box<dyn Error + Send + Sync>;
 
-/// Binds an address, and names it if that fails.
+/// Binds an address. The error names it.
 pub async fn listen(address: SocketAddr) -> anyhow::Result<TcpListener> {
     bind(address).with_context(|| format!("cannot listen on {address}"))
 }
@@ -63,8 +62,8 @@ pub async fn serve<S, B>(
     service_for: impl Fn(SocketAddr) -> S,
     stop: CancellationToken,
 ) where
-    S: tower::Service<Request<Incoming>, Response = Response<B>, Future: Send, Error: Into<BoxError>>,
-    S: Clone + Send + 'static,
+    S: Service<Request<Incoming>, Response = Response<B>, Future: Send, Error: Into<BoxError>>,
+    S: Send + 'static,
     B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
 {
     Server::new(MAX_CONNECTIONS).serve(listener, service_for, stop).await;
@@ -73,14 +72,14 @@ pub async fn serve<S, B>(
 /// Clones share one cap on connections, so that several threads can serve one port.
 #[derive(Clone)]
 pub struct Server {
-    places: Arc<Semaphore>,
+    connections: Arc<Semaphore>,
     refusals: Arc<Semaphore>,
 }
 
 impl Server {
     pub fn new(max_connections: u32) -> Self {
-        let places = Arc::new(Semaphore::new(max_connections as usize));
-        Self { places, refusals: Arc::new(Semaphore::new(MAX_REFUSALS)) }
+        let connections = Arc::new(Semaphore::new(max_connections as usize));
+        Self { connections, refusals: Arc::new(Semaphore::new(MAX_REFUSALS)) }
     }
 
     /// Serves each connection with `service_for(peer)` until `stop`, then lets requests in flight finish.
@@ -90,22 +89,21 @@ impl Server {
         service_for: impl Fn(SocketAddr) -> S,
         stop: CancellationToken,
     ) where
-        S: tower::Service<Request<Incoming>, Response = Response<B>, Future: Send, Error: Into<BoxError>>,
-        S: Clone + Send + 'static,
+        S: Service<Request<Incoming>, Response = Response<B>, Future: Send, Error: Into<BoxError>>,
+        S: Send + 'static,
         B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
     {
         let mut http = http1::Builder::new();
         http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT);
         http.max_header_size(MAX_HEADER_BYTES).max_buf_size(MAX_BUFFER_BYTES);
-        let connections = Drain::new(stop.clone());
+        let drain = Drain::new(stop.clone());
         let admit = |stream: TcpStream, peer: SocketAddr| {
             let socket = TokioIo::new(Socket::new(stream));
-            if let Ok(place) = self.places.clone().try_acquire_owned() {
-                let service =
-                    TowerToHyperService::new(service_for(peer).map_response(connections.farewell()));
-                connections.spawn(http.serve_connection(socket, service), place);
-            } else if let Ok(place) = self.refusals.clone().try_acquire_owned() {
-                tokio::spawn(refuse(socket, place));
+            if let Ok(permit) = self.connections.clone().try_acquire_owned() {
+                let service = to_hyper(service_for(peer).map_response(drain.close_after_stop()));
+                drain.spawn(http.serve_connection(socket, service), permit);
+            } else if let Ok(permit) = self.refusals.clone().try_acquire_owned() {
+                tokio::spawn(refuse(socket, permit));
             }
         };
 
@@ -117,15 +115,34 @@ impl Server {
                     sleep(ACCEPT_PAUSE).await;
                 }
             }
-            // Other threads on this port get their share of a burst.
+            // Without this, one thread would accept a whole burst, and the other threads on this port none.
             yield_now().await;
         }
         close(listener).into_iter().for_each(|(stream, peer)| admit(stream, peer));
-        connections.finish().await;
+        drain.finish().await;
     }
 }
 
-/// Returns the connections that were waiting in the port's queue, which closing it would reset.
+/// hyper-util's `TowerToHyperService` clones the service for each request. For a stack of layers that is
+/// many atomic counters which all threads share. This lock belongs to one connection.
+fn to_hyper<S, R>(
+    service: S,
+) -> impl hyper::service::Service<Request<Incoming>, Response = Response<R>, Error = BoxError, Future: Send>
+where
+    S: Service<Request<Incoming>, Response = Response<R>, Future: Send, Error: Into<BoxError>> + Send,
+    R: Body,
+{
+    let service = Arc::new(Mutex::new(service));
+    service_fn(move |request| {
+        let service = service.clone();
+        async move {
+            let reply = service.lock().await.ready().await.map_err(Into::into)?.call(request);
+            reply.await.map_err(Into::into)
+        }
+    })
+}
+
+/// Closes the port, but first accepts the connections in its backlog, which the kernel would otherwise reset.
 fn close(listener: TcpListener) -> Vec<(TcpStream, SocketAddr)> {
     let Ok(listener) = listener.into_std() else { return Vec::new() };
     let next = || {
@@ -136,7 +153,7 @@ fn close(listener: TcpListener) -> Vec<(TcpStream, SocketAddr)> {
     (0..BACKLOG).map_while(|_| next().ok()).collect()
 }
 
-async fn refuse(socket: TokioIo<Socket>, _place: OwnedSemaphorePermit) {
+async fn refuse(socket: TokioIo<Socket>, _permit: OwnedSemaphorePermit) {
     metrics::counter!("http_connections_refused_total").increment(1);
     let busy = service_fn(|_| async {
         let detail = "Too many connections are open. Try again soon.";

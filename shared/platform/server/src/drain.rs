@@ -15,9 +15,10 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::{debug, warn};
 
-/// How long idle connections stay open after the stop. It is longer than our proxy goes on reusing one.
-const NOTICE: Duration = Duration::from_millis(1_500);
-/// With the notice, under the ten seconds that Docker allows between SIGTERM and SIGKILL.
+/// How long idle connections stay open after the stop. The `proxy` crate reuses an idle one for only 1 s.
+const IDLE_GRACE: Duration = Duration::from_millis(1_500);
+/// How much longer requests in flight may take. The two add up to less than the 10 s that Docker allows
+/// between SIGTERM and SIGKILL.
 const LAST_REQUESTS: Duration = Duration::from_millis(6_500);
 
 pub struct Drain {
@@ -31,9 +32,9 @@ impl Drain {
         Self { stop, tasks: TaskTracker::new(), shutdown: GracefulShutdown::new() }
     }
 
-    /// For one connection's replies. After the stop, each says that it is the last.
-    pub fn farewell<B>(&self) -> impl Fn(Response<B>) -> Response<B> + Clone + Send + use<B> {
-        // A token of its own, so that the threads do not meet at one lock on every request.
+    /// Maps one connection's replies: after the stop, it adds `Connection: close` to each.
+    pub fn close_after_stop<B>(&self) -> impl Fn(Response<B>) -> Response<B> + Clone + Send + use<B> {
+        // Checking a token takes its lock. With a child token for each connection, threads do not contend for it.
         let stop = self.stop.child_token();
         move |mut response| {
             if stop.is_cancelled() {
@@ -43,24 +44,24 @@ impl Drain {
         }
     }
 
-    /// Serves a connection, which keeps its `place` until it ends.
+    /// Serves a connection, which holds its `permit` until it ends.
     pub fn spawn(
         &self,
         connection: impl GracefulConnection<Error: Display> + Send + 'static,
-        place: OwnedSemaphorePermit,
+        permit: OwnedSemaphorePermit,
     ) {
         let connection = self.shutdown.watch(connection);
         self.tasks.spawn(async move {
             if let Err(error) = connection.await {
                 debug!(%error, "a connection ended");
             }
-            drop(place);
+            drop(permit);
         });
     }
 
     pub async fn finish(self) {
         self.tasks.close();
-        if timeout(NOTICE, self.tasks.wait()).await.is_err()
+        if timeout(IDLE_GRACE, self.tasks.wait()).await.is_err()
             && timeout(LAST_REQUESTS, self.shutdown.shutdown()).await.is_err()
         {
             warn!("stopping with requests still in flight");

@@ -1,4 +1,4 @@
-//! A client's socket, which neither waits for ever on a client that does not read nor loses a last reply.
+//! A client's socket, with a timeout on writes and a lingering close.
 
 use std::io::{self, ErrorKind, IoSlice};
 use std::pin::Pin;
@@ -9,7 +9,8 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::{Sleep, sleep};
 
-/// A player that has filled its buffer stops reading for a while. After this it must ask for a range.
+/// How long a client may leave its reply unread. It is long, because an audio player stops reading while its
+/// buffer is full. A player that pauses for longer reconnects with a `Range` header.
 const WRITE_TIMEOUT: Duration = Duration::from_secs(60);
 /// Closing with unread input sends a reset, which can wipe out our reply to an upload that we refused.
 /// So we read on for this long, or until the client closes.

@@ -42,7 +42,7 @@ impl Telemetry {
         let wanted = env::var("RUST_LOG").ok().filter(|wanted| !wanted.is_empty());
         let filter =
             EnvFilter::try_new(format!("{},{REQUEST_SPANS}", wanted.as_deref().unwrap_or(DEFAULT_LOG)));
-        // One filter for all: with a filter on each layer, tracing can drop whatever follows one of sqlx's queries.
+        // One filter for all layers: with a filter on each layer, tracing can drop whatever follows one of sqlx's queries.
         tracing_subscriber::registry()
             .with(filter.context("RUST_LOG is not valid")?)
             .with(
