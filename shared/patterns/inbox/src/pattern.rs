@@ -18,7 +18,7 @@ pub(crate) async fn handle_once<S>(batch: &mut Batch<'_, S>) -> Result<()> {
     let mut tx = batch.begin().await?;
     let new_ids = insert_ids(&mut tx, batch).await?;
     batch.call_handlers(&mut tx, new_ids).await?; // Only for the new events. The handlers write in `tx`.
-    batch.save_position(&mut tx).await?; // The Kafka offset from which to read on after a restart.
+    batch.save_position(&mut tx).await?; // Stores the Kafka offset, from which a restart reads on.
     Ok(tx.commit().await?)
 }
 

@@ -17,7 +17,7 @@ pub(crate) struct Position {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("the database is behind what has been read, as after a restore or a fail-over")]
+#[error("the database is behind what has been read, as after a restore or a failover")]
 pub(crate) struct PositionLost;
 
 impl Position {

@@ -16,6 +16,7 @@ use crate::sender::{Acknowledgements, Sender};
 /// `Outbox::publish` calls this with the transaction that holds the caller's own change. If that commits, the
 /// events are stored. If it rolls back, they never existed. Kafka takes no part, and may be down.
 pub(crate) async fn store(tx: &mut Transaction<'_, Postgres>, events: NewEvents) -> sqlx::Result<()> {
+    // The table gives each row a rising `position`. The payload is the event as JSON, with its unique id.
     let insert =
         "insert into outbox (topic, key, payload) select topic, key, payload from new_events order by n";
     events.bind_to(insert).execute(&mut **tx).await?;
@@ -23,6 +24,7 @@ pub(crate) async fn store(tx: &mut Transaction<'_, Postgres>, events: NewEvents)
 }
 
 /// Sends each committed row to Kafka, oldest first. It does not wait for Kafka's answer, and deletes nothing.
+/// The reader polls the table or follows its write-ahead log, and remembers which rows it has given out.
 pub(crate) async fn send_rows(mut outbox: Reader, kafka: &Sender) -> Result<Infallible, Interruption> {
     loop {
         for row in outbox.next_rows().await? {
@@ -36,7 +38,7 @@ pub(crate) async fn delete_rows(mut kafka: Acknowledgements, mut outbox: Leader)
     while let Some(acknowledged) = kafka.next_batch().await {
         // A crash here leaves rows that Kafka has already. They are sent again with the same event ids,
         // by which a consumer can drop the duplicates.
-        outbox.delete(&acknowledged).await?;
+        outbox.delete(&acknowledged).await?; // `delete from outbox where position = any(…)`
     }
     Ok(())
 }

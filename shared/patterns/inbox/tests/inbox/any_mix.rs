@@ -106,9 +106,9 @@ async fn replay_all<T: Topic>(world: &World<T>) {
 }
 
 fn by_key(names: &[String]) -> BTreeMap<&str, Vec<&str>> {
-    let mut lines = BTreeMap::<_, Vec<_>>::new();
+    let mut by_key = BTreeMap::<_, Vec<_>>::new();
     for name in names {
-        lines.entry(key_of(name)).or_default().push(name.as_str());
+        by_key.entry(key_of(name)).or_default().push(name.as_str());
     }
-    lines
+    by_key
 }

@@ -78,7 +78,7 @@ async fn a_replay_fails_back_to_one_letter_or_takes_effect_once() {
     let again = world.dead_letters(1).await.remove(0);
     assert_eq!((again.id, again.tries), (ids[0], 4));
 
-    world.script.mend("a1");
+    world.script.fix("a1");
     let (first, second) = tokio::join!(replay(db, &ids), replay(db, &ids));
     assert_eq!([first.unwrap(), second.unwrap()].concat(), ids);
     eventually(|| world.backlog(), |backlog| *backlog == Backlog::default()).await;
@@ -95,7 +95,7 @@ async fn a_discarded_event_never_runs_and_frees_its_key() {
     let _replica = Replica::start(world.inbox());
     let ids = [world.dead_letters(1).await[0].id];
 
-    world.script.mend("a1");
+    world.script.fix("a1");
     assert_eq!(discard(db, &ids).await.unwrap(), ids);
     assert!(replay(db, &ids).await.unwrap().is_empty() && discard(db, &ids).await.unwrap().is_empty());
     world.publish(&["a1", "a3"]).await;

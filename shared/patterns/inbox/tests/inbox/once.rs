@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use events::{Cause, Envelope};
 use inbox::{Backlog, Inbox, Tx};
+use metrics_exporter_prometheus::PrometheusBuilder;
 use rdkafka::admin::{AdminClient, AdminOptions};
 use rdkafka::{Offset, TopicPartitionList};
 use serde_json::json;
@@ -52,7 +53,7 @@ async fn two_sources_may_use_the_same_id() {
 }
 
 #[tokio::test]
-async fn a_failed_try_leaves_no_effect_and_its_retry_runs() {
+async fn a_failed_attempt_leaves_no_effect_and_its_retry_runs() {
     let world = world!("retries", partitions: 1);
     world.script.set("a1", Trouble::FailsTimes(2));
     world.publish(&["a1"]).await;
@@ -196,4 +197,28 @@ async fn lag_counts_only_what_kafka_still_has_and_says_that_some_is_gone() {
             { "topic": "never-made", "events": 0, "trimmed": false },
         ])
     );
+}
+
+#[tokio::test]
+async fn another_tool_can_apply_the_migrations() {
+    let db = testkit::Database::new().await;
+    for migration in inbox::migrations().iter() {
+        sqlx::raw_sql(migration.sql.clone()).execute(&db.pool).await.unwrap();
+    }
+    assert_eq!(inbox::backlog(&db.pool).await.unwrap(), Backlog::default());
+}
+
+#[tokio::test]
+async fn each_background_loop_reports_its_last_success() {
+    let recorder = PrometheusBuilder::new().build_recorder();
+    let _recorder = metrics::set_default_local_recorder(&recorder);
+    let world = world!("gauged", partitions: 1);
+    let _replica = Replica::start(world.inbox().keep_ids_for(Duration::from_secs(3600)));
+
+    for job in ["retry", "unreadable", "prune"] {
+        let name = format!(r#"worker_last_success_timestamp_seconds{{worker="inbox-gauged-{job}"}} "#);
+        let has_succeeded =
+            |page: &String| page.lines().filter_map(|line| line.strip_prefix(&name)).any(|time| time != "0");
+        eventually(|| async { recorder.handle().render() }, has_succeeded).await;
+    }
 }

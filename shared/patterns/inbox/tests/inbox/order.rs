@@ -31,7 +31,7 @@ async fn among_independent_events_nothing_waits() {
 }
 
 #[tokio::test]
-async fn a_long_line_goes_on_in_order_and_stops_at_its_next_failure() {
+async fn a_long_queue_goes_on_in_order_and_stops_at_its_next_failure() {
     let world = world!("lines", partitions: 1);
     let names: Vec<_> = (0..300).map(|number| format!("a{number}")).collect();
     let names: Vec<_> = names.iter().map(String::as_str).collect();
@@ -44,14 +44,14 @@ async fn a_long_line_goes_on_in_order_and_stops_at_its_next_failure() {
     for (failing, handled) in [("a0", 170), ("a170", 300)] {
         let letter = world.dead_letters(1).await.remove(0);
         assert_eq!(letter.event_id, failing);
-        world.script.mend(failing);
+        world.script.fix(failing);
         dead_letters::replay(&world.db.pool, &[letter.id]).await.unwrap();
         world.effects_become(&names[..handled]).await;
     }
 }
 
 #[tokio::test]
-async fn an_outage_of_a_called_service_uses_up_no_tries_and_holds_up_no_other_key() {
+async fn an_outage_of_a_called_service_uses_up_no_attempts_and_holds_up_no_other_key() {
     let world = world!("called", partitions: 1);
     world.script.set("a1", Trouble::MeetsOutage);
     world.publish(&["a1"]).await;
@@ -63,7 +63,7 @@ async fn an_outage_of_a_called_service_uses_up_no_tries_and_holds_up_no_other_ke
     world.script.called("a1", DELAYS.len() + 2).await;
     assert_eq!(world.backlog().await, Backlog { parked: 2, dead: 0 });
 
-    world.script.mend("a1");
+    world.script.fix("a1");
     world.effects_become(&["b1", "a1", "a2"]).await;
 }
 

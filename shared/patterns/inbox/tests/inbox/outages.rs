@@ -29,7 +29,7 @@ async fn the_offset_never_passes_an_event_that_is_being_handled() {
     first.stop().await;
     eventually(|| world.lag(), |lag| *lag == Some(2)).await;
 
-    world.script.mend("a1");
+    world.script.fix("a1");
     let _second = Replica::start(world.inbox());
     world.effects_become(&["b1", "a1", "c1"]).await;
 }
@@ -44,7 +44,7 @@ async fn a_replica_that_freezes_in_a_transaction_loses_its_partition_and_its_loc
     let _frozen = Replica::start(world.inbox());
     for name in ["a1", "b1"] {
         world.script.called(name, 1).await;
-        world.script.mend(name);
+        world.script.fix(name);
     }
 
     // It is given one of the two partitions, whose lock the first replica still holds.
@@ -100,7 +100,7 @@ async fn a_long_outage_of_the_database_makes_no_dead_letters() {
 
     link.cut();
     world.publish(&["a2", "a3", "a4"]).await;
-    // Longer than the poll interval. With no retries, a single try that counted would make a dead letter.
+    // Longer than the poll interval. With no retries, a single attempt that counted would make a dead letter.
     sleep(Duration::from_secs(7)).await;
     link.heal();
 
@@ -109,7 +109,7 @@ async fn a_long_outage_of_the_database_makes_no_dead_letters() {
 }
 
 #[tokio::test]
-async fn a_timeout_before_the_handler_uses_up_no_try() {
+async fn a_timeout_before_the_handler_uses_up_no_attempt() {
     let world = world!("slow-claim", partitions: 1);
     // Only the claim of a new event inserts a row that is done, so parking and the retry go through.
     let time_out_claims = sqlx::raw_sql(

@@ -21,7 +21,7 @@ async fn run<T>(world: &World<T>, sql: String) {
     sqlx::raw_sql(sqlx::AssertSqlSafe(sql)).execute(&world.db.pool).await.unwrap();
 }
 
-/// As an operator would, or a consumer that keeps its place in Kafka alone.
+/// As an operator would, or a consumer that keeps its position in Kafka alone.
 async fn set_group_offset<T: Topic>(world: &World<T>, offset: i64) {
     let consumer: BaseConsumer = world.kafka.config().set("group.id", T::NAME).create().unwrap();
     let mut offsets = TopicPartitionList::new();

@@ -17,7 +17,7 @@ use testkit::{Database, Kafka, KafkaProxy, eventually};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
-/// Three tries, with short waits between them.
+/// Three attempts, with short waits between them.
 pub const DELAYS: [Duration; 2] = [Duration::from_millis(20); 2];
 
 /// A [`World`] with a topic of its own. An event's topic is a constant, so each needs a type.
@@ -89,7 +89,7 @@ impl Script {
         self.troubles.lock().unwrap().insert(name.to_owned(), trouble);
     }
 
-    pub fn mend(&self, name: &str) {
+    pub fn fix(&self, name: &str) {
         self.troubles.lock().unwrap().remove(name);
     }
 

@@ -1,5 +1,6 @@
 //! One relay leads, and another takes over however the first one ends.
 
+use metrics_exporter_prometheus::PrometheusBuilder;
 use testkit::{Link, eventually};
 
 use crate::rig::{Reading, Rig, Running};
@@ -8,6 +9,7 @@ with_both_relays! {
     a_killed_leader_and_a_lost_lock_lose_nothing,
     a_frozen_leader_loses_the_lock,
     a_stopped_relay_sends_nothing_until_it_is_run_again,
+    the_gauge_of_an_idle_relay_keeps_moving_whether_it_leads_or_not,
 }
 
 async fn a_killed_leader_and_a_lost_lock_lose_nothing(reading: Reading) {
@@ -69,4 +71,28 @@ async fn a_stopped_relay_sends_nothing_until_it_is_run_again(reading: Reading) {
 
     let _running = Running::relay(&relay);
     rig.assert_all_arrived().await;
+}
+
+async fn the_gauge_of_an_idle_relay_keeps_moving_whether_it_leads_or_not(reading: Reading) {
+    let recorder = PrometheusBuilder::new().build_recorder();
+    let _recorder = metrics::set_default_local_recorder(&recorder);
+    let gauge = || async {
+        let name = r#"worker_last_success_timestamp_seconds{worker="outbox-relay"} "#;
+        let page = recorder.handle().render();
+        page.lines().find_map(|line| line.strip_prefix(name)).map_or(0.0, |time| time.parse::<f64>().unwrap())
+    };
+    let keeps_moving = async || {
+        let first = eventually(gauge, |time| *time > 0.0).await;
+        eventually(gauge, |time| *time > first + 1.0).await;
+    };
+    let rig = Rig::new().await;
+    let leader = rig.start(reading).await;
+    keeps_moving().await;
+    leader.stop().await;
+
+    // The test takes the leader's lock itself, so the next relay has to wait.
+    let mut tx = rig.db.pool.begin().await.unwrap();
+    sqlx::query("select pg_advisory_xact_lock(x'6f7574626f78'::int8)").execute(&mut *tx).await.unwrap();
+    let _waiting = Running::relay(&rig.relay(reading).await);
+    keeps_moving().await;
 }

@@ -106,6 +106,15 @@ async fn replicas_can_migrate_at_the_same_time() {
 }
 
 #[tokio::test]
+async fn another_tool_can_apply_the_migrations() {
+    let db = Database::new().await;
+    for migration in outbox::migrations().iter() {
+        sqlx::raw_sql(migration.sql.clone()).execute(&db.pool).await.unwrap();
+    }
+    assert_eq!(outbox::backlog(&db.pool).await.unwrap().depth, 0);
+}
+
+#[tokio::test]
 async fn the_journal_lists_what_was_committed_since_it_was_asked_for_until_that_is_pruned() {
     let rig = Rig::new().await;
     let journal = || rig.ask::<(String, String, String)>("select event_id, type, key from outbox_journal");
