@@ -12,10 +12,10 @@ use serde::Deserialize;
 
 use crate::path;
 
-/// The longest that a whole burst may take to come back. It bounds how long a client is remembered.
+/// The longest that a limit may take to refill its burst. A client stays in memory for that long.
 const MAX_REFILL: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
-/// With no final slash, so the root is empty.
+/// A route prefix, stored with no final slash, so `/` is the empty string.
 #[derive(Deserialize)]
 #[serde(try_from = "String")]
 pub struct Prefix(pub String);
@@ -41,7 +41,7 @@ pub enum Upstream {
     Addresses(Vec<String>),
 }
 
-/// Empty only if the key is left out.
+/// Empty if `methods` is left out, which means all methods. An empty list in the file is an error.
 #[derive(Default, Deserialize)]
 #[serde(try_from = "Vec<String>")]
 pub struct Methods(pub Vec<Method>);

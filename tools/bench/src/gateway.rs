@@ -22,7 +22,7 @@ const USUAL: Load = Load {
     tokens: "known",
     new_addresses: false,
 };
-/// The strangler takes only requests that show it.
+/// The strangler refuses a request that does not carry this token.
 const GATEWAY_TOKEN: &str = "a-token-for-the-benchmark";
 const FLOOD_REQUESTS: f64 = 1_000_000.0;
 
@@ -69,7 +69,7 @@ pub async fn run(bench: &Bench) -> Result<Vec<Row>> {
     let [ours, haproxy] = bench.alternate("p99", [Gateway, HaProxy], measure).await?;
     rows.push(Row::less_is_better("p99 in ms at half of HAProxy's top rate", &ours, &haproxy).target(1.0));
 
-    // Once only: it takes a minute a side, and memory does not depend on the machine's mood.
+    // Once only: it takes a minute a side, and peak memory varies little from run to run.
     let [ours, haproxy] =
         [flood(&lab, Gateway).await?, flood(&lab, HaProxy).await?].map(|peak| Runs(vec![peak]));
     rows.push(Row::less_is_better(

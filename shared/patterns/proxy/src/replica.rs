@@ -1,4 +1,9 @@
 //! One address of an upstream: its breaker and its connections.
+//!
+//! The pool is our own, and not that of hyper-util's `Client`, which all threads share. With that client the
+//! gateway served about 9% fewer requests per CPU-second on one core, and 20% fewer on two, where a request
+//! often gets a connection that another thread drives. That client also drops a request when it cannot
+//! connect, so a streamed upload could not go to the next replica.
 
 use std::collections::VecDeque;
 use std::num::NonZero;
@@ -21,17 +26,18 @@ use crate::{BadUpstream, Body, BoxError};
 
 /// Allows for two lost SYNs, and still leaves time to try another replica.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
-/// Short, so that no request meets a connection that is being closed: a replica that stops need keep its idle
-/// ones open for only this long. Node and Apache close theirs after 5 s.
+/// A connection that has been idle for longer is not reused, because the replica may be about to close it,
+/// and a POST sent just then could not be retried. Node and Apache close idle connections after 5 s.
 const IDLE_LIMIT: Duration = Duration::from_secs(1);
-/// A quiet stream may last for hours. These probes end it when the upstream's host is gone.
+/// An event stream may be silent for hours, so it has no timeout. TCP keepalive ends it if the upstream's host is gone.
 const TCP_KEEPALIVE: Duration = Duration::from_secs(30);
 /// The most that one connection holds of a body, in each direction. A reply's headers must fit in it too.
 const MAX_BUFFER_BYTES: usize = 128 * 1024;
 
 pub struct Connection {
     pub sender: SendRequest<Body>,
-    /// Left alone, the task of an abandoned request would wait for ever on an upstream that has stopped reading.
+    /// Does the connection's I/O. It is aborted on drop, or after a timeout it would go on waiting to write
+    /// to an upstream that has stopped reading.
     task: AbortOnDropHandle<hyper::Result<()>>,
 }
 
@@ -49,8 +55,8 @@ impl Replica {
     pub fn new(upstream: &str, address: &str, settings: breaker::Settings) -> Result<Self, BadUpstream> {
         let uri: Uri = address.parse().map_err(|_| BadUpstream::Address)?;
         let authority = uri.authority().filter(|authority| {
-            let has_sound_port = authority.as_str() == authority.host() || authority.port_u16().is_some();
-            has_sound_port && !authority.host().is_empty() && !authority.as_str().contains('@')
+            let has_valid_port = authority.as_str() == authority.host() || authority.port_u16().is_some();
+            has_valid_port && !authority.host().is_empty() && !authority.as_str().contains('@')
         });
         let (Some(scheme @ ("http" | "https")), Some(authority), "/", None) =
             (uri.scheme_str(), authority, uri.path(), uri.query())
@@ -73,8 +79,8 @@ impl Replica {
     pub async fn connect(&self) -> Result<Connection, BoxError> {
         let connecting = async {
             match &self.tls {
-                Some(tls) => speak_http(tls.clone().oneshot(self.uri.clone()).await?).await,
-                None => speak_http(tcp().oneshot(self.uri.clone()).await?).await,
+                Some(tls) => handshake(tls.clone().oneshot(self.uri.clone()).await?).await,
+                None => handshake(tcp().oneshot(self.uri.clone()).await?).await,
             }
         };
         // Boxed, so that the many requests that reuse a connection do not carry this large future.
@@ -100,7 +106,7 @@ fn tcp() -> HttpConnector {
     tcp
 }
 
-async fn speak_http(stream: impl Read + Write + Unpin + Send + 'static) -> Result<Connection, BoxError> {
+async fn handshake(stream: impl Read + Write + Unpin + Send + 'static) -> Result<Connection, BoxError> {
     let (sender, task) = http1::Builder::new().max_buf_size(MAX_BUFFER_BYTES).handshake(stream).await?;
     Ok(Connection { sender, task: AbortOnDropHandle::new(tokio::spawn(task)) })
 }

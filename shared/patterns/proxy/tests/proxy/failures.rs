@@ -7,12 +7,12 @@ use futures::FutureExt;
 use proxy::{Error, Settings, Upstream};
 use tokio::join;
 
-use crate::wire::{Mock, OK, Wire, dead_address, patient, request, within_a_minute};
+use crate::wire::{Mock, OK, Wire, dead_address, long_timeouts, request, within_a_minute};
 
 /// One failure opens the breaker, and it stays open.
-pub fn touchy() -> Settings {
+pub fn open_on_first_failure() -> Settings {
     let breaker = breaker::Settings { failures: 1, pause: Duration::from_secs(600), ..Default::default() };
-    Settings { breaker, ..patient() }
+    Settings { breaker, ..long_timeouts() }
 }
 
 pub fn states(upstream: &Upstream) -> Vec<State> {
@@ -32,7 +32,7 @@ async fn kept_connection(mock: &Mock, upstream: &Upstream) -> Wire {
 #[tokio::test]
 async fn a_get_that_meets_a_closing_connection_is_sent_again() {
     let mock = Mock::start().await;
-    let upstream = mock.upstream(touchy());
+    let upstream = mock.upstream(open_on_first_failure());
     let mut kept = kept_connection(&mock, &upstream).await;
 
     let (reply, _) = join!(upstream.forward(request("GET", "")), async {
@@ -48,8 +48,11 @@ async fn a_get_that_meets_a_closing_connection_is_sent_again() {
 #[tokio::test]
 async fn a_post_that_may_have_arrived_is_never_sent_again() {
     let mock = Mock::start().await;
-    let upstream =
-        Upstream::new("mock", [&mock.address; 2], Settings { timeout: Duration::from_secs(5), ..patient() });
+    let upstream = Upstream::new(
+        "mock",
+        [&mock.address; 2],
+        Settings { timeout: Duration::from_secs(5), ..long_timeouts() },
+    );
     let upstream = upstream.unwrap();
     let (mut kept, _other) =
         (kept_connection(&mock, &upstream).await, kept_connection(&mock, &upstream).await);
@@ -63,7 +66,7 @@ async fn a_post_that_may_have_arrived_is_never_sent_again() {
 #[tokio::test]
 async fn a_streamed_post_goes_to_the_next_replica_when_nothing_was_sent() {
     let ((dead, _port), mock) = (dead_address(), Mock::start().await);
-    let upstream = Upstream::new("mock", [&dead, &mock.address], touchy()).unwrap();
+    let upstream = Upstream::new("mock", [&dead, &mock.address], open_on_first_failure()).unwrap();
     let mut client = Wire::through(&upstream).await;
 
     client.say("POST / HTTP/1.1\r\nhost: front\r\ncontent-length: 3\r\n\r\npay").await;
@@ -78,7 +81,8 @@ async fn a_streamed_post_goes_to_the_next_replica_when_nothing_was_sent() {
 #[tokio::test]
 async fn replicas_take_turns_and_their_own_errors_do_not_count() {
     let mocks = [Mock::start().await, Mock::start().await];
-    let upstream = Upstream::new("mock", mocks.iter().map(|mock| &mock.address), touchy()).unwrap();
+    let upstream =
+        Upstream::new("mock", mocks.iter().map(|mock| &mock.address), open_on_first_failure()).unwrap();
     for mock in mocks.iter().cycle().take(6) {
         let failing = "HTTP/1.1 503 Busy\r\nconnection: close\r\ncontent-length: 0\r\n\r\n";
         let (reply, _) =
@@ -91,7 +95,7 @@ async fn replicas_take_turns_and_their_own_errors_do_not_count() {
 #[tokio::test]
 async fn a_dead_upstream_gives_502_and_then_503_with_a_wait() {
     let (dead, _port) = dead_address();
-    let upstream = Upstream::new("mock", [dead], touchy()).unwrap();
+    let upstream = Upstream::new("mock", [dead], open_on_first_failure()).unwrap();
 
     let first = upstream.forward(request("GET", "")).await.unwrap_err();
     let second = upstream.forward(request("GET", "")).await.unwrap_err();
@@ -104,7 +108,7 @@ async fn a_dead_upstream_gives_502_and_then_503_with_a_wait() {
 #[tokio::test]
 async fn silence_gives_504_closes_the_connection_and_counts() {
     let mock = Mock::start().await;
-    let upstream = mock.upstream(Settings { timeout: Duration::from_millis(200), ..touchy() });
+    let upstream = mock.upstream(Settings { timeout: Duration::from_millis(200), ..open_on_first_failure() });
 
     let error = upstream.forward(request("GET", "")).await.unwrap_err();
 
@@ -119,7 +123,7 @@ async fn silence_gives_504_closes_the_connection_and_counts() {
 async fn the_cap_counts_requests_that_wait_for_headers_and_not_open_streams() {
     let mock = Mock::start().await;
     let breaker = breaker::Settings { max_in_flight: 1, ..Default::default() };
-    let upstream = mock.upstream(Settings { breaker, ..patient() });
+    let upstream = mock.upstream(Settings { breaker, ..long_timeouts() });
     let mut client = Wire::through(&upstream).await;
     client.say("GET / HTTP/1.1\r\nhost: front\r\n\r\n").await;
     let mut server = mock.accept().await;
@@ -136,7 +140,7 @@ async fn the_cap_counts_requests_that_wait_for_headers_and_not_open_streams() {
 #[tokio::test]
 async fn one_request_can_have_a_timeout_of_its_own() {
     let mock = Mock::start().await;
-    let upstream = mock.upstream(Settings { timeout: Duration::from_secs(600), ..patient() });
+    let upstream = mock.upstream(Settings { timeout: Duration::from_secs(600), ..long_timeouts() });
 
     let reply = upstream.forward_with_timeout(request("GET", ""), Duration::from_millis(50));
 

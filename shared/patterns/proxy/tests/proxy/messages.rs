@@ -2,12 +2,12 @@
 
 use proxy::{BadUpstream, Settings, Upstream};
 
-use crate::wire::{Mock, OK, Wire, patient};
+use crate::wire::{Mock, OK, Wire, long_timeouts};
 
 /// The two ends of a proxy, after the client has sent `request`.
 async fn sent(request: &str) -> (Wire, Wire) {
     let mock = Mock::start().await;
-    let mut client = Wire::through(&mock.upstream(patient())).await;
+    let mut client = Wire::through(&mock.upstream(long_timeouts())).await;
     client.say(request).await;
     (client, mock.accept().await)
 }

@@ -16,7 +16,7 @@ use tokio::net::{TcpListener, TcpSocket, TcpStream};
 pub const OK: &str = "HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n";
 
 /// For tests that are not about time.
-pub fn patient() -> Settings {
+pub fn long_timeouts() -> Settings {
     Settings {
         timeout: Duration::from_secs(60),
         client_timeout: Duration::from_secs(60),
@@ -56,11 +56,11 @@ pub struct Wire(pub BufReader<TcpStream>);
 impl Wire {
     /// A client's connection to a proxy in front of `upstream`.
     pub async fn through(upstream: &Upstream) -> Self {
-        let front = Mock::start().await;
-        let client = TcpStream::connect(front.listener.local_addr().unwrap()).await.unwrap();
+        let proxy = Mock::start().await;
+        let client = TcpStream::connect(proxy.listener.local_addr().unwrap()).await.unwrap();
         let upstream = upstream.clone();
         let service = service_fn(move |request| relay(upstream.clone(), request));
-        tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(front.accept().await.0), service));
+        tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(proxy.accept().await.0), service));
         Self(BufReader::new(client))
     }
 
