@@ -13,29 +13,27 @@ use crate::middleware::{HttpService, Request, ResponseFuture};
 use crate::refusal::Refusal;
 use crate::settings::Access;
 use crate::state::State;
-use crate::tokens::{Identity, Verifier};
+use crate::tokens::Identity;
 
 pub fn authenticate<S: HttpService>(
     state: &State,
     request: Request,
     next: &mut S,
 ) -> impl ResponseFuture + use<S> {
-    let user = match token_to_check(state, &request) {
-        Ok(Some((token, verifier))) => match verifier.cached(token) {
-            Some(user) => Ok(Some(user)),
-            None => {
-                // Verifying may wait for the provider's keys, so the future must own the next service.
-                // It takes the one that was polled ready, and leaves a clone behind.
-                let (token, verifier, clone) = (token.to_vec(), verifier.clone(), next.clone());
-                let mut next = mem::replace(next, clone);
-                let verified = async move { verifier.verify(&token).await.map(Some) };
-                return Either::Right(verified.then(move |user| admit(user, request, &mut next)).boxed());
-            }
-        },
-        Ok(None) => Ok(None),
-        Err(refusal) => Err(refusal),
+    let (token, verifier) = match (token_to_check(&request), &state.verifier) {
+        (Ok(Some(token)), Some(verifier)) => (token, verifier),
+        (Ok(_), _) => return Either::Left(admit(Ok(None), request, next)),
+        (Err(refusal), _) => return Either::Left(admit(Err(refusal), request, next)),
     };
-    Either::Left(admit(user, request, next))
+    if let Some(user) = verifier.cached(token) {
+        return Either::Left(admit(Ok(Some(user)), request, next));
+    }
+    // Verifying may wait for the provider's keys, so the future must own the next service. It takes the one
+    // that was polled ready, and leaves a clone behind.
+    let (token, verifier, clone) = (token.to_vec(), verifier.clone(), next.clone());
+    let mut next = mem::replace(next, clone);
+    let verified = async move { verifier.verify(&token).await.map(Some) };
+    Either::Right(verified.then(move |user| admit(user, request, &mut next)).boxed())
 }
 
 /// The caller, unless the request is anonymous or the route is public.
@@ -44,14 +42,11 @@ pub fn user(request: &Request) -> Option<&Arc<Identity>> {
 }
 
 /// `None` if the request has no token, or if the route is public and so ignores it.
-fn token_to_check<'a>(
-    state: &'a State,
-    request: &'a Request,
-) -> Result<Option<(&'a [u8], &'a Arc<Verifier>)>, Refusal> {
+fn token_to_check(request: &Request) -> Result<Option<&[u8]>, Refusal> {
     if route::of(request)?.access == Access::Public {
         return Ok(None);
     }
-    Ok(bearer_token(request.headers())?.zip(state.verifier.as_ref()))
+    bearer_token(request.headers())
 }
 
 fn admit<S: HttpService>(
