@@ -88,7 +88,7 @@ impl<'a, S> Batch<'a, S> {
 
     /// Lets `statement` read the records as the table `batch`. That leaves out a record whose key has a parked or
     /// dead event, which it must not overtake. [`Batch::save_position`] queues such a record.
-    pub fn bind_to(&self, statement: &'static str) -> QueryAs<'a, Postgres, EventId, PgArguments> {
+    pub fn with_clause_before(&self, statement: &'static str) -> QueryAs<'a, Postgres, EventId, PgArguments> {
         sqlx::query_as(AssertSqlSafe(format!(
             "with batch as (
                  select $1::text as consumer, source, event_id

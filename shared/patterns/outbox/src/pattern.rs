@@ -1,7 +1,8 @@
 //! The transactional outbox. A change and its event commit together, and a relay sends the event to Kafka later.
 //!
-//! The relay is the two loops below. They run side by side, in one replica at a time. If either fails, or the
-//! process dies, a relay starts again from the oldest row in the table. So every event is sent at least once.
+//! The relay is the two loops below. They run side by side, in the one replica that holds a PostgreSQL lock: the
+//! leader. If either fails, or the process dies, the next leader starts again from the oldest row in the table.
+//! So every event is sent at least once, and those with one key are first sent in their order.
 
 use std::convert::Infallible;
 
@@ -19,7 +20,8 @@ pub(crate) async fn store(tx: &mut Transaction<'_, Postgres>, events: NewEvents)
     // The table gives each row a rising `position`. The payload is the event as JSON, with its unique id.
     let insert =
         "insert into outbox (topic, key, payload) select topic, key, payload from new_events order by n";
-    events.bind_to(insert).execute(&mut **tx).await?;
+    // `new_events` is a `with` clause that holds `events`, numbered by `n`.
+    events.with_clause_before(insert).execute(&mut **tx).await?;
     Ok(())
 }
 
@@ -28,17 +30,17 @@ pub(crate) async fn store(tx: &mut Transaction<'_, Postgres>, events: NewEvents)
 pub(crate) async fn send_rows(mut outbox: Reader, kafka: &Sender) -> Result<Infallible, Interruption> {
     loop {
         for row in outbox.next_rows().await? {
-            kafka.send(row).await?;
+            kafka.send(row).await?; // Waits only if too much is in flight.
         }
     }
 }
 
-/// Deletes a row only after Kafka has acknowledged it, so no event is lost.
-pub(crate) async fn delete_rows(mut kafka: Acknowledgements, mut outbox: Leader) -> Result<(), Interruption> {
-    while let Some(acknowledged) = kafka.next_batch().await {
+/// Deletes a row only after Kafka has acknowledged it, with `acks=all`, so no event is lost.
+pub(crate) async fn delete_rows(mut acks: Acknowledgements, mut leader: Leader) -> Result<(), Interruption> {
+    while let Some(acknowledged) = acks.next_batch().await {
         // A crash here leaves rows that Kafka has already. They are sent again with the same event ids,
         // by which a consumer can drop the duplicates.
-        outbox.delete(&acknowledged).await?; // `delete from outbox where position = any(…)`
+        leader.delete(&acknowledged).await?; // `delete from outbox where position = any(…)`
     }
     Ok(())
 }

@@ -128,7 +128,7 @@ pub(crate) struct NewEvents {
 impl NewEvents {
     /// Lets `statement` read these events as the table `new_events`, where `n` is their order.
     /// The journal is written by the same statement, which saves a round trip.
-    pub fn bind_to(self, statement: &'static str) -> Query<'static, Postgres, PgArguments> {
+    pub fn with_clause_before(self, statement: &'static str) -> Query<'static, Postgres, PgArguments> {
         let sql = format!(
             "with new_events as (
                  select $1::text as topic, * from unnest($2::text[], $3::text[]) with ordinality as event (key, payload, n)),
