@@ -2,31 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use contracts::operations::{ConsumerLag, Flows};
+use contracts::operations::{Consumer, ConsumerLag, Flow, Flows};
 use futures::future::join_all;
 use runtime::Result;
-use serde::Serialize;
-use utoipa::ToSchema;
 
 use crate::App;
 use crate::answers::ByService;
-
-/// One row of the flow map.
-#[derive(Serialize, ToSchema)]
-pub struct Flow {
-    #[serde(rename = "type")]
-    pub event_type: &'static str,
-    pub topic: &'static str,
-    pub publishers: Vec<&'static str>,
-    pub consumers: Vec<Consumer>,
-}
-
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, ToSchema)]
-pub struct Consumer {
-    pub service: &'static str,
-    /// Also its Kafka group.
-    pub name: String,
-}
 
 /// The whole map, or an error if some service has never answered.
 pub async fn map(app: &App) -> Result<Vec<Flow>> {
@@ -35,16 +16,16 @@ pub async fn map(app: &App) -> Result<Vec<Flow>> {
 
 /// The lag of every known consumer, from the offsets that Kafka holds.
 pub async fn lags(app: &App) -> Vec<ConsumerLag> {
-    let mut topics = BTreeMap::<Consumer, BTreeSet<&str>>::new();
+    let mut topics = BTreeMap::<Consumer, BTreeSet<String>>::new();
     for flow in rows(&app.flows.known().await) {
         for consumer in flow.consumers {
-            topics.entry(consumer).or_default().insert(flow.topic);
+            topics.entry(consumer).or_default().insert(flow.topic.clone());
         }
     }
-    let measure = async |(consumer, topics): (Consumer, BTreeSet<&'static str>)| {
+    let measure = async |(consumer, topics): (Consumer, BTreeSet<String>)| {
         let lag = inbox::lag(&app.kafka, &consumer.name, &Vec::from_iter(topics)).await.ok();
         let lag = lag.map(|topics| topics.iter().map(|topic| topic.events).sum());
-        ConsumerLag { service: consumer.service.to_owned(), name: consumer.name, lag }
+        ConsumerLag { service: consumer.service, name: consumer.name, lag }
     };
     join_all(topics.into_iter().map(measure)).await
 }
@@ -61,16 +42,15 @@ pub async fn watch(app: App) -> Result<()> {
 fn rows(registered: &ByService<Flows>) -> Vec<Flow> {
     let row = |contract: contracts::events::Contract| {
         let is_in = |types: &[String]| types.iter().any(|event_type| event_type == contract.event_type);
-        let publishers =
-            registered.iter().filter(|(_, flows)| is_in(&flows.publishes)).map(|(service, _)| *service);
+        let publishers = registered.iter().filter(|(_, flows)| is_in(&flows.publishes));
         let consumers = registered.iter().flat_map(|(service, flows)| {
             let names = flows.consumers.iter().filter(|(_, types)| is_in(types));
-            names.map(|(name, _)| Consumer { service, name: name.clone() })
+            names.map(|(name, _)| Consumer { service: service.to_string(), name: name.clone() })
         });
         Flow {
-            event_type: contract.event_type,
-            topic: contract.topic,
-            publishers: publishers.collect(),
+            event_type: contract.event_type.to_owned(),
+            topic: contract.topic.to_owned(),
+            publishers: publishers.map(|(service, _)| service.to_string()).collect(),
             consumers: consumers.collect(),
         }
     };

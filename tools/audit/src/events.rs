@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use chrono::{DateTime, Utc};
+use contracts::operations::{Consumer, Flow};
 use operator::{Client, Refusal};
 use serde::Deserialize;
 use serde_json::json;
@@ -13,21 +14,6 @@ use crate::findings::Findings;
 
 /// How many events one call looks up. Their ids come to a fifth of the largest body that the console takes.
 const BATCH: usize = 5000;
-
-/// A row of the console's flow map.
-#[derive(Deserialize)]
-struct Flow {
-    #[serde(rename = "type")]
-    event_type: String,
-    publishers: Vec<String>,
-    consumers: Vec<Consumer>,
-}
-
-#[derive(Deserialize, PartialEq, Eq, PartialOrd, Ord)]
-struct Consumer {
-    service: String,
-    name: String,
-}
 
 /// An event that a consumer should have met.
 struct Delivery<'a> {

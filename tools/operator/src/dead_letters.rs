@@ -6,8 +6,7 @@ use anyhow::{Result, ensure};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use clap::{ArgGroup, Args, Subcommand};
-use contracts::operations::DeadLetter;
-use serde::Deserialize;
+use contracts::operations::{self, DeadLetter, DeadLetterDetails, DeadLettersChanged};
 use serde_json::json;
 use uuid::Uuid;
 
@@ -97,16 +96,7 @@ async fn list(admin: &Client, filter: &Filter) -> Result<()> {
 }
 
 async fn show(admin: &Client, id: Uuid, raw: bool) -> Result<()> {
-    #[derive(Deserialize)]
-    struct Details {
-        #[serde(flatten)]
-        dead_letter: DeadLetter,
-        payload: String,
-        payload_base64: String,
-        behind: Vec<String>,
-    }
-
-    let Details { dead_letter, payload, payload_base64, behind } =
+    let DeadLetterDetails { letter: dead_letter, payload, payload_base64, behind } =
         admin.get(&format!("/admin/dead-letters/{id}")).await?;
     if raw {
         return Ok(std::io::stdout().write_all(&BASE64_STANDARD.decode(payload_base64)?)?);
@@ -129,12 +119,6 @@ async fn show(admin: &Client, id: Uuid, raw: bool) -> Result<()> {
 
 /// `action` is `replay` or `discard`.
 async fn change(admin: &Client, choice: Choice, action: &str) -> Result<()> {
-    #[derive(Deserialize)]
-    struct Changed {
-        ids: Vec<Uuid>,
-        unavailable: Vec<String>,
-    }
-
     let (mut ids, mut unavailable) = (choice.ids.clone(), Vec::new());
     if ids.is_empty() {
         let dead_letters;
@@ -143,7 +127,7 @@ async fn change(admin: &Client, choice: Choice, action: &str) -> Result<()> {
     }
     let mut changed = Vec::new();
     for ids in ids.chunks(PAGE) {
-        let page: Changed =
+        let page: DeadLettersChanged =
             admin.post(&format!("/admin/dead-letters/{action}"), &json!({ "ids": ids })).await?;
         if page.ids.len() < ids.len() {
             unavailable.extend(page.unavailable);
@@ -160,18 +144,12 @@ async fn change(admin: &Client, choice: Choice, action: &str) -> Result<()> {
 
 /// The dead letters that pass the filter, and the services that might have more but did not answer.
 async fn find(admin: &Client, filter: &Filter) -> Result<(Vec<DeadLetter>, Vec<String>)> {
-    #[derive(Deserialize)]
-    struct Page {
-        items: Vec<DeadLetter>,
-        next: Option<String>,
-        unavailable: Vec<String>,
-    }
-
     let passes =
         |wanted: &Option<String>, value: &String| wanted.as_ref().is_none_or(|wanted| wanted == value);
     let (mut dead_letters, mut unavailable, mut after) = (Vec::new(), Vec::new(), String::new());
     loop {
-        let mut page: Page = admin.get(&format!("/admin/dead-letters?limit={PAGE}{after}")).await?;
+        let mut page: operations::DeadLetters =
+            admin.get(&format!("/admin/dead-letters?limit={PAGE}{after}")).await?;
         page.items.retain(|dead_letter| {
             passes(&filter.service, &dead_letter.service) && passes(&filter.topic, &dead_letter.topic)
         });

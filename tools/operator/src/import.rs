@@ -5,8 +5,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use contracts::MAX_FEED_MEGABYTES;
+use contracts::operations::{ImportReport, Skipped};
 use reqwest::Method;
-use serde::Deserialize;
 use uuid::Uuid;
 
 use crate::{Client, Deployment, SignIn};
@@ -31,21 +31,6 @@ pub struct Import {
     password: Option<String>,
 }
 
-#[derive(Deserialize)]
-struct Report {
-    show_id: Uuid,
-    imported: usize,
-    updated: usize,
-    skipped: Vec<Skipped>,
-}
-
-#[derive(Deserialize)]
-struct Skipped {
-    item: usize,
-    title: String,
-    reason: String,
-}
-
 impl Import {
     pub async fn run(self, deployment: &Deployment) -> Result<()> {
         let author = match self.email.zip(self.password) {
@@ -61,7 +46,7 @@ impl Import {
         };
 
         let request = author.request(Method::POST, "/podcasts-svc/imports").query(&[("show_id", self.show)]);
-        let Report { show_id, imported, updated, skipped } = author.send(request.body(feed)).await?;
+        let ImportReport { show_id, imported, updated, skipped } = author.send(request.body(feed)).await?;
         println!("Episodes  {imported} new, {updated} updated, {} skipped", skipped.len());
         for Skipped { item, title, reason } in skipped {
             println!("Skipped   item {item}, \"{title}\". {reason}");

@@ -7,11 +7,11 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use contracts::operations::DeadLetter;
+use contracts::operations::{DeadLetter, DeadLetterDetails, DeadLetters, DeadLettersChanged};
 use futures::future::join_all;
 use rpc::{CallError, Client};
 use runtime::{Error, Json, List, Page, Path, Result};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
@@ -33,39 +33,10 @@ pub fn routes() -> OpenApiRouter<App> {
         .routes(routes!(discard_dead_letters))
 }
 
-#[derive(Serialize, ToSchema)]
-struct DeadLetters {
-    items: Vec<DeadLetter>,
-    /// Pass this as `?after=` for the next page. It is null on the last one.
-    next: Option<String>,
-    /// The services that did not answer, and whose dead letters are missing here.
-    unavailable: Vec<&'static str>,
-}
-
-#[derive(Serialize, ToSchema)]
-struct DeadLetterDetails {
-    #[serde(flatten)]
-    letter: DeadLetter,
-    /// The record's value as text. What is not UTF-8 in it is replaced.
-    payload: String,
-    /// The record's value, byte for byte.
-    payload_base64: String,
-    /// The ids of the first hundred events that wait behind it, in order.
-    behind: Vec<String>,
-}
-
 #[derive(Deserialize, ToSchema)]
 struct DeadLetterIds {
     #[schema(max_items = 200, example = json!(["0194265e-8a7c-7d1e-9f3b-5a6c7d8e9f00"]))]
     ids: Vec<Uuid>,
-}
-
-#[derive(Serialize, ToSchema)]
-struct DeadLettersChanged {
-    /// Those of the given ids that were dead letters.
-    ids: Vec<Uuid>,
-    /// The services that did not answer.
-    unavailable: Vec<&'static str>,
 }
 
 /// List the dead letters.
@@ -108,13 +79,13 @@ async fn show_dead_letter(State(app): State<App>, Path(id): Path<Uuid>) -> Resul
 /// Give a dead letter one more attempt. If that fails, it is back in the list under the same id.
 #[utoipa::path(post, path = "/admin/dead-letters/{id}/replay", responses((status = 202)))]
 async fn replay_dead_letter(State(app): State<App>, Path(id): Path<Uuid>) -> Result<StatusCode> {
-    change(&app, "/dead-letters/replay", &[id]).await?.found(StatusCode::ACCEPTED)
+    change_one(&app, "/dead-letters/replay", id).await.map(|()| StatusCode::ACCEPTED)
 }
 
 /// Give up on a dead letter for good, and let the events behind it go on.
 #[utoipa::path(delete, path = "/admin/dead-letters/{id}", responses((status = 204)))]
 async fn discard_dead_letter(State(app): State<App>, Path(id): Path<Uuid>) -> Result<StatusCode> {
-    change(&app, "/dead-letters/discard", &[id]).await?.found(StatusCode::NO_CONTENT)
+    change_one(&app, "/dead-letters/discard", id).await.map(|()| StatusCode::NO_CONTENT)
 }
 
 /// Replay many dead letters.
@@ -146,10 +117,10 @@ async fn change(app: &App, path: &str, ids: &[Uuid]) -> Result<DeadLettersChange
     Ok(DeadLettersChanged { ids: answers.into_iter().flat_map(|(_, ids)| ids).collect(), unavailable })
 }
 
-impl DeadLettersChanged {
-    fn found(self, status: StatusCode) -> Result<StatusCode> {
-        if self.ids.is_empty() { Err(not_found(&self.unavailable)) } else { Ok(status) }
-    }
+/// For a call about one dead letter, which must exist.
+async fn change_one(app: &App, path: &str, id: Uuid) -> Result<()> {
+    let changed = change(app, path, &[id]).await?;
+    if changed.ids.is_empty() { Err(not_found(&changed.unavailable)) } else { Ok(()) }
 }
 
 /// Each service's answer, and the names of those that gave none. While one service is down, the dead letters of the
@@ -157,7 +128,7 @@ impl DeadLettersChanged {
 async fn ask_all<'a, T, F: Future<Output = Result<T, CallError>>>(
     app: &'a App,
     ask: impl Fn(&'a Client) -> F,
-) -> (Vec<(&'static str, T)>, Vec<&'static str>) {
+) -> (Vec<(&'static str, T)>, Vec<String>) {
     let services: Vec<_> = app.services.on_kafka().collect();
     let asked: Vec<_> = services.iter().copied().map(ask).collect();
     let (mut answers, mut unavailable) = (Vec::new(), Vec::new());
@@ -166,13 +137,13 @@ async fn ask_all<'a, T, F: Future<Output = Result<T, CallError>>>(
             Ok(answer) => answers.push((service.service(), answer)),
             // It has no such dead letter, or no inbox at all.
             Err(CallError::Refused { status: StatusCode::NOT_FOUND, .. }) => {}
-            Err(_) => unavailable.push(service.service()),
+            Err(_) => unavailable.push(service.service().to_owned()),
         }
     }
     (answers, unavailable)
 }
 
-fn not_found(unavailable: &[&str]) -> Error {
+fn not_found(unavailable: &[String]) -> Error {
     match unavailable {
         [] => Error::NotFound("dead letter"),
         _ => {

@@ -2,7 +2,7 @@
 
 use axum::extract::State;
 use chrono::{DateTime, TimeDelta, Utc};
-use contracts::operations::{Handling, Trace, TracedEvent};
+use contracts::operations::{Flow, Handling, Trace, TracedEvent};
 use futures::future::join_all;
 use inbox::EventStatus;
 use runtime::{Json, Path, Result};
@@ -11,9 +11,8 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 use uuid::Uuid;
 
-use crate::App;
-use crate::flows::{self, Flow};
 use crate::topics::Start;
+use crate::{App, flows};
 
 const LATEST: usize = 30;
 /// How far the gateway's clock may be ahead of a publisher's.
@@ -62,7 +61,7 @@ async fn trace(State(app): State<App>, Path(request_id): Path<String>) -> Result
                     .map_or("waiting".to_owned(), |outcome| outcome.state.clone()),
                 None => "unknown".to_owned(),
             };
-            Handling { service: consumer.service.to_owned(), consumer: consumer.name.clone(), state }
+            Handling { service: consumer.service.clone(), consumer: consumer.name.clone(), state }
         });
         TracedEvent {
             consumers: consumers.collect(),

@@ -18,17 +18,18 @@ use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use breaker::Bulkhead;
 use contracts::MAX_FEED_MEGABYTES;
+use contracts::operations::ImportReport;
 use idempotency::{Claimed, Reply};
 use media::{FileBytes, Limited};
 use runtime::{Error, OptionalKey, Query, Result, Tx, User};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use tokio::task::spawn_blocking;
-use utoipa::{IntoParams, ToSchema};
+use utoipa::IntoParams;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 use uuid::Uuid;
 
-use self::source::{Skipped, Source};
+use self::source::Source;
 use crate::{App, listings, shows};
 
 /// An import holds its whole feed in memory, so only a few run at once.
@@ -45,16 +46,6 @@ pub fn routes() -> OpenApiRouter<App> {
 struct Target {
     /// A show of yours to bring up to date. Without it, the feed becomes a new show.
     show_id: Option<Uuid>,
-}
-
-#[derive(Serialize, ToSchema)]
-struct ImportReport {
-    show_id: Uuid,
-    /// How many episodes are new.
-    imported: usize,
-    /// How many episodes of an earlier import have changed.
-    updated: u64,
-    skipped: Vec<Skipped>,
 }
 
 /// Import a podcast from the bytes of its RSS feed, up to 50 MB. Nobody is notified.

@@ -3,10 +3,9 @@
 use std::collections::HashSet;
 
 use chrono::{DateTime, Utc};
+use contracts::operations::Skipped;
 use contracts::{Description, Title};
-use serde::Serialize;
 use url::Url;
-use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::xml::{Enclosure, Fields, NOTES};
@@ -50,14 +49,6 @@ pub struct Episode {
     pub length: i64,
 }
 
-#[derive(Serialize, ToSchema)]
-pub struct Skipped {
-    /// The item's position in the feed, from 1.
-    item: usize,
-    title: String,
-    reason: &'static str,
-}
-
 impl Source {
     pub fn new(channel: Fields) -> Self {
         let (mut episodes, mut skipped, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
@@ -71,7 +62,7 @@ impl Source {
                 Ok(_) => "It repeats an earlier item, with the same guid and audio.",
                 Err(reason) => reason,
             };
-            skipped.push(Skipped { item: index + 1, title: title(item), reason });
+            skipped.push(Skipped { item: index + 1, title: title(item), reason: reason.into() });
         }
         let listing = listing(&channel, site.as_ref());
         Self { title: title(&channel), description: description(&channel), listing, episodes, skipped }

@@ -75,6 +75,35 @@ pub struct DeadLetter {
     pub waiting: i64,
 }
 
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct DeadLetters {
+    pub items: Vec<DeadLetter>,
+    /// Pass this as `?after=` for the next page. It is null on the last one.
+    pub next: Option<String>,
+    /// The services that did not answer, and whose dead letters are missing here.
+    pub unavailable: Vec<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct DeadLetterDetails {
+    #[serde(flatten)]
+    pub letter: DeadLetter,
+    /// The record's value as text. What is not UTF-8 in it is replaced.
+    pub payload: String,
+    /// The record's value, byte for byte.
+    pub payload_base64: String,
+    /// The ids of the first hundred events that wait behind it, in order.
+    pub behind: Vec<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct DeadLettersChanged {
+    /// Those of the given ids that were dead letters.
+    pub ids: Vec<Uuid>,
+    /// The services that did not answer.
+    pub unavailable: Vec<String>,
+}
+
 /// An item of the console's `GET /admin/mails`.
 #[derive(Debug, Serialize, Deserialize, sqlx::FromRow, ToSchema)]
 pub struct UnsentMail {
@@ -116,6 +145,23 @@ pub struct MailIds {
     pub ids: Vec<Uuid>,
 }
 
+/// One row of the flow map.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Flow {
+    #[serde(rename = "type")]
+    pub event_type: String,
+    pub topic: String,
+    pub publishers: Vec<String>,
+    pub consumers: Vec<Consumer>,
+}
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+pub struct Consumer {
+    pub service: String,
+    /// Also its Kafka group.
+    pub name: String,
+}
+
 /// The console's `GET /admin/trace/{request_id}`.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Trace {
@@ -145,4 +191,22 @@ pub struct Handling {
     pub consumer: String,
     /// `waiting`, `done`, `parked`, `dead`, `discarded`, or `unknown` while the service is down.
     pub state: String,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct ImportReport {
+    pub show_id: Uuid,
+    /// How many episodes are new.
+    pub imported: usize,
+    /// How many episodes of an earlier import have changed.
+    pub updated: u64,
+    pub skipped: Vec<Skipped>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Skipped {
+    /// The item's position in the feed, from 1.
+    pub item: usize,
+    pub title: String,
+    pub reason: String,
 }
