@@ -15,7 +15,7 @@ pub enum Rule {
     /// These queries, each as `(of, query)`, find nothing in any service that has a database.
     NoneAnywhere(&'static [(&'static str, &'static str)]),
     /// Both sides have the same ids, and the same fact for each.
-    Agree { on: &'static str, sides: [Side; 2] },
+    Agree { on: &'static str, left: Side, right: Side },
     /// The monolith and the service hold the same records.
     SlicesMatch,
     /// Each event that went into an outbox is in the inbox of each of its consumers.
@@ -48,7 +48,7 @@ impl Rule {
                 }
                 Ok(())
             }
-            Self::Agree { on, sides } => compare(admin, on, sides, findings).await,
+            Self::Agree { on, left, right } => compare(admin, on, left, right, findings).await,
             Self::SlicesMatch => console::compare_slices(admin, findings).await,
             Self::EventsArrived => events::find_lost(admin, findings).await,
         };
@@ -74,7 +74,8 @@ async fn report_all(
 async fn compare(
     admin: &Client,
     thing: &str,
-    [left, right]: &[Side; 2],
+    left: &Side,
+    right: &Side,
     findings: &mut Findings,
 ) -> Result<()> {
     let fetch = |side: &Side| Answer::fetch(admin, side.service, side.query);

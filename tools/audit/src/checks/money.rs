@@ -10,12 +10,10 @@ pub const BOOKS: Check = Check {
         Rule::None { of: "wallet", service: "payments", query: "broken-wallets" },
         Rule::Agree {
             on: "charge",
-            sides: [
-                Side::new("the charges", "payments", "charges"),
-                Side::new("the wallets", "payments", "wallet-charges"),
-            ],
+            left: Side::new("the charges", "payments", "charges"),
+            right: Side::new("the wallets", "payments", "wallet-charges"),
         },
-        Rule::Agree { on: "top-up", sides: [Side::new("the top-ups", "payments", "top-ups"), CREDITS] },
+        Rule::Agree { on: "top-up", left: Side::new("the top-ups", "payments", "top-ups"), right: CREDITS },
     ],
 };
 
@@ -26,6 +24,7 @@ pub const CARDS: Check = Check {
     claim: "The wallets got what the card provider took",
     rules: &[Rule::Agree {
         on: "top-up",
-        sides: [CREDITS, Side::new("the provider's payments", "card-sandbox", "payments")],
+        left: CREDITS,
+        right: Side::new("the provider's payments", "card-sandbox", "payments"),
     }],
 };

@@ -9,24 +9,18 @@ pub const PLAYS: Check = Check {
     rules: &[
         Rule::Agree {
             on: "track",
-            sides: [
-                Side::new("the history", "monolith", "plays-by-track"),
-                Side::new("the statistics", "musician", "plays-by-track"),
-            ],
+            left: Side::new("the history", "monolith", "plays-by-track"),
+            right: Side::new("the statistics", "musician", "plays-by-track"),
         },
         Rule::Agree {
             on: "artist",
-            sides: [
-                Side::new("the history", "monolith", "plays-by-artist"),
-                Side::new("the daily statistics", "musician", "plays-by-artist"),
-            ],
+            left: Side::new("the history", "monolith", "plays-by-artist"),
+            right: Side::new("the daily statistics", "musician", "plays-by-artist"),
         },
         Rule::Agree {
             on: "payee",
-            sides: [
-                Side::new("the history", "monolith", "plays-by-payee"),
-                Side::new("the royalties", "payments", "plays-by-payee"),
-            ],
+            left: Side::new("the history", "monolith", "plays-by-payee"),
+            right: Side::new("the royalties", "payments", "plays-by-payee"),
         },
     ],
 };

@@ -9,24 +9,18 @@ pub const ORDERS: Check = Check {
         Rule::None { of: "release", service: "musician", query: "miscounted-editions" },
         Rule::Agree {
             on: "order",
-            sides: [
-                Side::new("the sales", "musician", "sales"),
-                Side::new("the libraries", "monolith", "grants"),
-            ],
+            left: Side::new("the sales", "musician", "sales"),
+            right: Side::new("the libraries", "monolith", "grants"),
         },
         Rule::Agree {
             on: "order",
-            sides: [
-                Side::new("the sales", "musician", "paid-sales"),
-                Side::new("the charges", "payments", "order-charges"),
-            ],
+            left: Side::new("the sales", "musician", "paid-sales"),
+            right: Side::new("the charges", "payments", "order-charges"),
         },
         Rule::Agree {
             on: "artist",
-            sides: [
-                Side::new("the sales", "musician", "sales-by-artist"),
-                Side::new("the statistics", "musician", "counted-sales-by-artist"),
-            ],
+            left: Side::new("the sales", "musician", "sales-by-artist"),
+            right: Side::new("the statistics", "musician", "counted-sales-by-artist"),
         },
     ],
 };
@@ -36,10 +30,8 @@ pub const SUBSCRIPTIONS: Check = Check {
     claim: "Subscriptions and charges agree",
     rules: &[Rule::Agree {
         on: "subscription",
-        sides: [
-            Side::new("the subscriptions", "podcasts", "subscriptions"),
-            Side::new("the charges", "payments", "subscription-charges"),
-        ],
+        left: Side::new("the subscriptions", "podcasts", "subscriptions"),
+        right: Side::new("the charges", "payments", "subscription-charges"),
     }],
 };
 
@@ -50,10 +42,8 @@ pub const NOTIFICATIONS: Check = Check {
         Rule::None { of: "subject", service: "notifications", query: "doubled-notifications" },
         Rule::Agree {
             on: "order",
-            sides: [
-                Side::new("the orders", "musician", "ended-orders"),
-                Side::new("the notifications", "notifications", "order-notifications"),
-            ],
+            left: Side::new("the orders", "musician", "ended-orders"),
+            right: Side::new("the notifications", "notifications", "order-notifications"),
         },
     ],
 };
