@@ -4,9 +4,7 @@ mod audit;
 mod dead_letters;
 mod events;
 mod faults;
-mod mails;
-mod sagas;
-mod stats;
+mod forwarded;
 mod status;
 mod strangler;
 
@@ -24,9 +22,7 @@ pub fn routes() -> OpenApiRouter<App> {
         .merge(dead_letters::routes())
         .merge(events::routes())
         .merge(faults::routes())
-        .merge(mails::routes())
-        .merge(sagas::routes())
-        .merge(stats::routes())
+        .merge(forwarded::routes())
         .merge(strangler::routes())
         .route_layer(map_request(only_admins))
 }
