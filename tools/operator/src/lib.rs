@@ -32,6 +32,7 @@ pub enum Command {
     #[command(subcommand)]
     Stats(stats::Stats),
     /// Watch the slices, and move them out of the monolith and back
+    #[command(subcommand)]
     Strangler(strangler::Strangler),
     /// Import a podcast from its RSS feed
     Import(import::Import),

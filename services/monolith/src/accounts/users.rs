@@ -1,9 +1,11 @@
 //! Signing up. One transaction spans two modules and the outbox, which only a monolith can do.
 
 use axum::extract::State;
+use axum::http::StatusCode;
+use axum::response::IntoResponse;
 use contracts::Title;
 use contracts::events::UserRegistered;
-use runtime::{Created, Error, Json, Result, User};
+use runtime::{Error, Json, Result, User};
 use serde::{Deserialize, Serialize};
 use sqlx::FromRow;
 use utoipa::ToSchema;
@@ -42,7 +44,7 @@ struct Registration {
 
 /// Sign up.
 #[utoipa::path(post, path = "/auth/register", security(()), responses((status = 201, body = Account)))]
-async fn register(State(app): State<App>, Json(new): Json<Registration>) -> Result<Created<Account>> {
+async fn register(State(app): State<App>, Json(new): Json<Registration>) -> Result<impl IntoResponse> {
     let email = normal_email(&new.email);
     // The mailer's own parser, so that we accept no address that we could not write to.
     if let Err(error) = email.parse::<lettre::Address>() {
@@ -53,7 +55,7 @@ async fn register(State(app): State<App>, Json(new): Json<Registration>) -> Resu
     if !create(&app, &account, &password_hash).await? {
         return Err(Error::Conflict("That e-mail address already has an account.".into()));
     }
-    Ok(Created(account))
+    Ok((StatusCode::CREATED, Json(account)))
 }
 
 /// Returns false if the address is taken.

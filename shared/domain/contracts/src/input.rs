@@ -105,11 +105,3 @@ impl Deref for Title {
         &self.0
     }
 }
-
-impl Deref for Description {
-    type Target = str;
-
-    fn deref(&self) -> &str {
-        &self.0
-    }
-}

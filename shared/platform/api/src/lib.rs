@@ -10,7 +10,7 @@ mod timeout;
 mod user;
 
 pub use error::{Error, Result};
-pub use extract::{Created, Json, Path, Query};
+pub use extract::{Json, Path, Query};
 pub use keys::{IdempotencyKey, OptionalKey};
 pub use layers::MAX_PUBLIC_BODY;
 pub use page::{List, Page};

@@ -11,7 +11,7 @@ mod status;
 #[cfg(feature = "kafka")]
 mod usual;
 
-pub use api::{Created, Error, IdempotencyKey, Json, List, OptionalKey, Page, Path, Query, Result, Tx, User};
+pub use api::{Error, IdempotencyKey, Json, List, OptionalKey, Page, Path, Query, Result, Tx, User};
 pub use database::{ACQUIRE_TIMEOUT, DatabaseSettings, LOCK_TIMEOUT};
 #[cfg(feature = "kafka")]
 pub use messaging::Consumers;

@@ -7,7 +7,7 @@ use std::io::{IsTerminal, stdin};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use clap::{Args, Subcommand};
+use clap::Subcommand;
 use contracts::strangler::{Phase, PhaseChange, SliceReport};
 use handover::Comparison;
 use reqwest::Method;
@@ -16,14 +16,8 @@ use self::migrate::{await_backfill, migrate};
 use self::status::{phase_of, status};
 use crate::{Client, Deployment};
 
-#[derive(Args)]
-pub struct Strangler {
-    #[command(subcommand)]
-    action: Action,
-}
-
 #[derive(Subcommand)]
-enum Action {
+pub enum Strangler {
     /// Show each slice's phase, its two copies and its shadow report
     Status {
         /// Print JSON
@@ -66,19 +60,19 @@ enum Action {
 impl Strangler {
     pub async fn run(self, deployment: &Deployment) -> Result<()> {
         let (admin, cli) = (&deployment.admin().await?, &deployment.cli);
-        match self.action {
-            Action::Status { json } => status(admin, json).await,
-            Action::Set { slice, phase, percent, yes } => {
+        match self {
+            Self::Status { json } => status(admin, json).await,
+            Self::Set { slice, phase, percent, yes } => {
                 if phase == Phase::Retired && !yes {
                     confirm_retiring(&slice)?;
                 }
                 set(admin, &slice, PhaseChange { phase, percent }).await.map(drop)
             }
-            Action::Migrate { slice, seconds } => {
+            Self::Migrate { slice, seconds } => {
                 migrate(admin, cli, &slice, Duration::from_secs(seconds.into())).await
             }
-            Action::Compare { slice } => compare(admin, cli, &slice).await,
-            Action::Backfill { slice } => {
+            Self::Compare { slice } => compare(admin, cli, &slice).await,
+            Self::Backfill { slice } => {
                 admin.post::<SliceReport>(&format!("/admin/strangler/{slice}/backfill"), &()).await?;
                 await_backfill(admin, &slice).await
             }
