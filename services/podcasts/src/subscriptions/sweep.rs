@@ -19,61 +19,40 @@ pub const PAUSE: Duration = Duration::from_secs(2);
 /// Subscriptions in one transaction of a sweep, so that a large show holds no locks for long.
 const BATCH: u16 = 500;
 
+const EXPIRE_FINISHED: &str = "
+    update subscriptions set status = 'expired' where id = any (array (
+        select id from subscriptions where status = 'active' and expires_at <= now()
+        limit $1 for update skip locked
+    )) returning *";
+
+const FAIL_UNANSWERED: &str = "
+    update subscriptions set status = 'failed' where id = any (array (
+        select id from subscriptions where status = 'pending' and created_at <= now() - $1
+        limit $2 for update skip locked
+    )) returning *";
+
+const FAIL_FOR_DELETED_SHOWS: &str = "
+    update subscriptions set status = 'failed' where id = any (array (
+        select subscriptions.id from subscriptions join shows on shows.id = show_id
+        where deleted and status in ('pending', 'active')
+        limit $1 for update of subscriptions skip locked
+    )) returning *";
+
 pub async fn run(app: App) -> Result<()> {
     // Expiry comes first. Otherwise a subscription that ran its full term would be refunded if its show is now deleted.
-    expire_finished(&app).await?;
-    fail_unanswered(&app).await?;
-    fail_for_deleted_shows(&app).await
+    end_all(&app, || sqlx::query_as(EXPIRE_FINISHED), expired).await?;
+    end_all(&app, || sqlx::query_as(FAIL_UNANSWERED).bind(REQUEST_LIFE), failed).await?;
+    end_all(&app, || sqlx::query_as(FAIL_FOR_DELETED_SHOWS), failed).await
 }
 
-async fn expire_finished(app: &App) -> Result<()> {
-    let batch = || {
-        sqlx::query_as(
-            "update subscriptions set status = 'expired' where id = any (array (
-                 select id from subscriptions where status = 'active' and expires_at <= now()
-                 limit $1 for update skip locked
-             )) returning *",
-        )
-    };
-    end_all(app, batch, |Subscription { id, listener_id, show_id, show_title, .. }| SubscriptionExpired {
-        subscription_id: id,
-        listener_id,
-        show_id,
-        show_title,
-    })
-    .await
-}
-
-async fn fail_unanswered(app: &App) -> Result<()> {
-    let batch = || {
-        sqlx::query_as(
-            "update subscriptions set status = 'failed' where id = any (array (
-                 select id from subscriptions where status = 'pending' and created_at <= now() - $1
-                 limit $2 for update skip locked
-             )) returning *",
-        )
-        .bind(REQUEST_LIFE)
-    };
-    end_all(app, batch, failed).await
-}
-
-async fn fail_for_deleted_shows(app: &App) -> Result<()> {
-    let batch = || {
-        sqlx::query_as(
-            "update subscriptions set status = 'failed' where id = any (array (
-                 select subscriptions.id from subscriptions join shows on shows.id = show_id
-                 where deleted and status in ('pending', 'active')
-                 limit $1 for update of subscriptions skip locked
-             )) returning *",
-        )
-    };
-    end_all(app, batch, failed).await
+fn expired(subscription: Subscription) -> SubscriptionExpired {
+    let Subscription { id, listener_id, show_id, show_title, .. } = subscription;
+    SubscriptionExpired { subscription_id: id, listener_id, show_id, show_title }
 }
 
 /// Podcasts need not know whether the wallet was charged. Payments does, and refunds only what it took.
-pub(super) fn failed(
-    Subscription { id, listener_id, show_id, show_title, .. }: Subscription,
-) -> SubscriptionFailed {
+pub(super) fn failed(subscription: Subscription) -> SubscriptionFailed {
+    let Subscription { id, listener_id, show_id, show_title, .. } = subscription;
     SubscriptionFailed { subscription_id: id, listener_id, show_id, show_title }
 }
 
