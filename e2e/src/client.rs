@@ -111,11 +111,9 @@ impl Call {
             let again =
                 self.request.try_clone().filter(|_| self.retries && started.elapsed() < RETRY_TIMEOUT);
             let response = self.request.send().await.expect("a reply");
-            let (status, headers) = (response.status().as_u16(), response.headers().clone());
-            let reply =
-                Reply { status, headers, body: response.bytes().await.expect("a whole reply").into() };
+            let reply = Reply::read(response).await.expect("a whole reply");
             match (again, reply.header(RETRY_AFTER.as_str()).parse()) {
-                (Some(again), Ok(seconds)) if matches!(status, 429 | 503) => {
+                (Some(again), Ok(seconds)) if matches!(reply.status, 429 | 503) => {
                     tokio::time::sleep(Duration::from_secs(seconds)).await;
                     self.request = again;
                 }
@@ -141,6 +139,11 @@ pub struct Reply {
 }
 
 impl Reply {
+    pub async fn read(response: reqwest::Response) -> reqwest::Result<Self> {
+        let (status, headers) = (response.status().as_u16(), response.headers().clone());
+        Ok(Self { status, headers, body: response.bytes().await?.into() })
+    }
+
     /// Asserts the status, and returns the JSON body.
     #[track_caller]
     pub fn expect(&self, status: u16) -> Value {

@@ -53,11 +53,9 @@ pub async fn retry<T, E: std::fmt::Display>(what: &str, mut attempt: impl AsyncF
 
 async fn send(request: RequestBuilder) -> Result<Reply, String> {
     let response = request.timeout(TIMEOUT).send().await.map_err(|error| error.to_string())?;
-    let (status, headers) = (response.status().as_u16(), response.headers().clone());
-    let reply =
-        Reply { status, headers, body: response.bytes().await.map_err(|error| error.to_string())?.into() };
+    let reply = Reply::read(response).await.map_err(|error| error.to_string())?;
     // A 409 says that the first attempt still runs, or that the slice cannot move yet.
-    if matches!(status, 409 | 429 | 500..) { Err(format!("{reply:?}")) } else { Ok(reply) }
+    if matches!(reply.status, 409 | 429 | 500..) { Err(format!("{reply:?}")) } else { Ok(reply) }
 }
 
 /// Someone who stays signed in, however long the run.

@@ -31,7 +31,7 @@ pub struct Client {
     user: Option<SignIn>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct SignIn {
     pub email: String,
     pub password: String,

@@ -25,7 +25,7 @@ use secrets::Secrets;
 const FILE: &str = "stack.json";
 
 /// Where everything is, as `pymusic status --json` prints it. Every other command starts from this.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Stack {
     /// Whether the start is complete, sample data included.
     pub ready: bool,
@@ -57,22 +57,15 @@ impl Stack {
     /// A stack with these servers and secrets, and no services yet.
     fn new(dir: &Path, gateway: String, postgres: String, kafka: String, secrets: &Secrets) -> Result<Self> {
         Ok(Self {
-            ready: false,
             dir: dir.into(),
             gateway,
-            rate_limit: None,
             admin: SignIn { email: ADMIN_EMAIL.into(), password: secrets.get("PYMUSIC_ADMIN_PASSWORD")? },
             kafka,
             databases: databases::urls(&postgres, secrets)?,
             postgres,
-            mail: None,
-            public: BTreeMap::new(),
-            internal: BTreeMap::new(),
             gateway_token: secrets.get("PYMUSIC_GATEWAY_TOKEN")?,
             internal_token: secrets.get("PYMUSIC_INTERNAL_TOKEN")?,
-            processes: BTreeMap::new(),
-            paused: Vec::new(),
-            supervisor: None,
+            ..Self::default()
         })
     }
 

@@ -48,7 +48,7 @@ pub fn variables<S: Args>() -> Vec<Variable> {
     fields::<S>().iter().map(describe).collect()
 }
 
-type Environment = BTreeMap<String, String>;
+pub type Environment = BTreeMap<String, String>;
 
 /// Clap knows nothing of `NAME_FILE`. So we read each variable ourselves, and hand it to clap as a flag.
 fn parse<S: Args>(environment: &Environment) -> Result<S> {
@@ -97,7 +97,8 @@ fn read(environment: &Environment, name: &str) -> Result<Option<String>> {
     Ok(Some(text.trim().to_owned()).filter(|text| !text.is_empty()))
 }
 
-fn environment() -> Environment {
+/// The variables of this process, without any that are not UTF-8.
+pub fn environment() -> Environment {
     env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok())).collect()
 }
 

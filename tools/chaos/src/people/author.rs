@@ -25,18 +25,24 @@ pub struct Author {
     show: String,
     artist: String,
     pub track: String,
+    records: Records,
     /// The ids of the newest episode until it is edited, and of the newest paid show until it is deleted.
     to_edit: Option<String>,
     to_delete: Option<String>,
-    /// The next four record titles, which the client knows before any reply. `edits` and `deletions` record ids.
+
+    /// The ids of the paid shows that were acknowledged, each with its title.
+    paid_shows: Vec<(String, String)>,
+}
+
+/// The first four record titles, which the client knows before any reply. `edits` and `deletions` record ids.
+#[derive(Default)]
+struct Records {
     episodes: Record,
     releases: Record,
     artists: Record,
     shows: Record,
     edits: Record,
     deletions: Record,
-    /// The ids of the paid shows that were acknowledged, each with its title.
-    paid_shows: Vec<(String, String)>,
 }
 
 impl Author {
@@ -47,44 +53,28 @@ impl Author {
         tokio::join!(user.follow("shows", &show), user.follow("artists", &artist));
         // The listeners' track gets a second artist, so that `artist` has only the releases in the record.
         let track = user.publish_track(&user.create_artist("The Hits").await).await;
-        let (episodes, releases, artists, shows, edits, deletions) = Default::default();
-        let (session, to_edit, to_delete, paid_shows) = (Session::of(&user), None, None, Vec::new());
-        Self {
-            id: user.id,
-            session,
-            rng,
-            show,
-            artist,
-            track,
-            to_edit,
-            to_delete,
-            episodes,
-            releases,
-            artists,
-            shows,
-            edits,
-            deletions,
-            paid_shows,
-        }
+        let (records, to_edit, to_delete, paid_shows) = Default::default();
+        let session = Session::of(&user);
+        Self { id: user.id, session, rng, show, artist, track, records, to_edit, to_delete, paid_shows }
     }
 
     pub async fn act(&mut self, market: &Market) {
-        let client = self.session.client().await;
+        let (client, records) = (self.session.client().await, &mut self.records);
         let (title, price) = (format!("{} {}", self.id, Uuid::new_v4()), self.rng.u32(100..400));
         match self.rng.u8(..20) {
             0..4 => {
                 let tracks = json!([{ "title": "Side A", "duration_seconds": 180 }]);
                 let release = json!({ "title": title, "price": price, "copies": 3, "tracks": tracks });
                 let path = format!("/musician-svc/artists/{}/releases", self.artist);
-                let created = create(&client, &path, release, &title, &mut self.releases).await;
+                let created = create(&client, &path, release, &title, &mut records.releases).await;
                 market.releases.borrow_mut().push(created);
             }
-            4..6 => {
-                drop(create(&client, "/artists", json!({ "name": title }), &title, &mut self.artists).await)
-            }
+            4..6 => drop(
+                create(&client, "/artists", json!({ "name": title }), &title, &mut records.artists).await,
+            ),
             6..9 => {
                 let show = json!({ "title": title, "price": price });
-                let created = create(&client, "/shows", show, &title, &mut self.shows).await;
+                let created = create(&client, "/shows", show, &title, &mut records.shows).await;
                 self.paid_shows.push((created.clone(), title));
                 market.shows.borrow_mut().push((created.clone(), price));
                 self.to_delete = Some(created);
@@ -93,29 +83,31 @@ impl Author {
                 let reply = send_until_answered(client.delete(&format!("/podcasts-svc/shows/{show}"))).await;
                 // A retry gets 404 if an earlier attempt has deleted the show.
                 assert!(matches!(reply.status, 204 | 404), "deleting show {show}: {reply:?}");
-                self.deletions.acknowledge(&show);
+                records.deletions.acknowledge(&show);
             }
             10..13 if let Some(episode) = self.to_edit.take() => {
                 let edit = json!({ "description": EDITED });
                 send_until_answered(client.patch(&format!("/podcasts-svc/episodes/{episode}"), edit))
                     .await
                     .expect(200);
-                self.edits.acknowledge(&episode);
+                records.edits.acknowledge(&episode);
             }
             _ => {
                 let path = format!("/podcasts-svc/shows/{}/episodes", self.show);
-                self.to_edit =
-                    Some(create(&client, &path, json!({ "title": title }), &title, &mut self.episodes).await);
+                self.to_edit = Some(
+                    create(&client, &path, json!({ "title": title }), &title, &mut records.episodes).await,
+                );
             }
         }
     }
 
     pub fn records(&self) -> [&Record; 6] {
-        [&self.episodes, &self.releases, &self.artists, &self.shows, &self.edits, &self.deletions]
+        let Records { episodes, releases, artists, shows, edits, deletions } = &self.records;
+        [episodes, releases, artists, shows, edits, deletions]
     }
 
     pub async fn compare(&self, kafka: &ClientConfig) -> Vec<String> {
-        let client = self.session.client().await;
+        let (client, records) = (self.session.client().await, &self.records);
         let own = async |path, field: &str| {
             let mut all = client.list(path).await;
             all.retain(|item| item[field].as_str().is_some_and(|title| title.starts_with(&self.id)));
@@ -133,16 +125,16 @@ impl Author {
             self.paid_shows.iter().filter(|(_, title)| !shows.contains(title)).cloned().unzip();
         let announced = self.announced(kafka).await;
         [
-            self.episodes.compare("episode", &column(&episodes, "title")),
-            self.episodes.compare("event of episode", &announced),
+            records.episodes.compare("episode", &column(&episodes, "title")),
+            records.episodes.compare("event of episode", &announced),
             once_each("event of episode", column(&episodes, "title"), announced),
-            self.edits.compare("edit of episode", &column(edited, "id")),
-            self.releases.compare("release", &column(&releases, "title")),
+            records.edits.compare("edit of episode", &column(edited, "id")),
+            records.releases.compare("release", &column(&releases, "title")),
             once_each("catalogue entry", column(&releases, "id"), column(&tracks, "release_id")),
-            self.artists.compare("artist", &column(&artists, "name")),
+            records.artists.compare("artist", &column(&artists, "name")),
             // A show that is lost counts here as deleted, and then as a deletion that was never asked for.
-            self.shows.without(&gone_titles).compare("show", &shows),
-            self.deletions.compare("deletion of show", &gone_ids),
+            records.shows.without(&gone_titles).compare("show", &shows),
+            records.deletions.compare("deletion of show", &gone_ids),
             once_each(
                 "notification",
                 column(episodes.iter().chain(&releases), "id"),

@@ -1,17 +1,15 @@
 //! The environment variables that each service is started with.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+pub use settings::Environment;
 use system::Service;
 use url::Url;
 
 use super::options::{POSTGRES_URL, SMTP_URL};
 use super::{Up, ports};
 use crate::{Secrets, Stack};
-
-pub type Environment = BTreeMap<String, String>;
 
 /// The user's own variables reach every service, so `RUST_LOG` and the like just work. But a secret among them
 /// reaches only those that need it.
@@ -24,10 +22,7 @@ pub fn inherited(service: Option<&Service>) -> Environment {
             || name.starts_with("PYMUSIC_KAFKA_") && !service.is_some_and(|service| service.kafka)
             || name.starts_with("PYMUSIC_S3_") && !service.is_some_and(|service| service.audio)
     };
-    let text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
-        name.into_string().ok().zip(value.into_string().ok())
-    };
-    std::env::vars_os().filter_map(text).filter(|(name, _)| !is_secret(name)).collect()
+    settings::environment().into_iter().filter(|(name, _)| !is_secret(name)).collect()
 }
 
 pub fn of(
