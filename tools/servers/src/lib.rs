@@ -10,7 +10,9 @@ pub use lifeline::Lifeline;
 pub use postgres::Postgres;
 pub use process::{Process, Signals};
 
-/// The major version in a line such as `initdb (PostgreSQL) 18.1` or `openjdk 21.0.5`.
-fn first_number(text: &str) -> Option<u32> {
+/// The major version in what `program --version` prints, such as `initdb (PostgreSQL) 18.1` or `openjdk 21.0.5`.
+fn major_version(program: &std::path::Path) -> Option<u32> {
+    let output = std::process::Command::new(program).arg("--version").output().ok()?;
+    let text = String::from_utf8_lossy(&output.stdout);
     text.split(|c: char| !c.is_ascii_digit()).find_map(|digits| digits.parse().ok())
 }

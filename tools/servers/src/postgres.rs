@@ -12,7 +12,7 @@ use nix::sys::signal::Signal;
 use nix::unistd::{Uid, User};
 use sqlx::{Connection, PgConnection};
 
-use crate::{Process, Signals};
+use crate::{Process, Signals, major_version};
 
 const OLDEST_VERSION: u32 = 15;
 /// A paused server accepts a connection and then says nothing.
@@ -168,7 +168,8 @@ fn find_binaries(made_by: Option<u32>) -> Result<PathBuf> {
     });
     let suits = |version| made_by.map_or(version >= OLDEST_VERSION, |made_by| version == made_by);
     let mut folders = std::env::split_paths(&path).chain(packaged.map(PathBuf::from));
-    folders.find(|folder| major_version(folder).is_some_and(suits)).with_context(|| match made_by {
+    let found = folders.find(|folder| major_version(&folder.join("initdb")).is_some_and(suits));
+    found.with_context(|| match made_by {
         Some(version) => {
             format!("the data was made by PostgreSQL {version}, which is not installed: install it")
         }
@@ -177,9 +178,4 @@ fn find_binaries(made_by: Option<u32>) -> Result<PathBuf> {
              run `apt install postgresql` or `brew install postgresql@18`, or put its `initdb` on PATH"
         ),
     })
-}
-
-fn major_version(folder: &Path) -> Option<u32> {
-    let output = Command::new(folder.join("initdb")).arg("--version").output().ok()?;
-    crate::first_number(&String::from_utf8_lossy(&output.stdout))
 }

@@ -3,7 +3,7 @@
 use std::env;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -19,12 +19,8 @@ pub fn java() -> Result<PathBuf> {
     let home = env::var_os("JAVA_HOME").map(|home| Path::new(&home).join("bin/java"));
     let homebrew =
         env::var_os("HOMEBREW_PREFIX").map(|prefix| Path::new(&prefix).join("opt/openjdk/bin/java"));
-    let version = |java: &PathBuf| {
-        let output = Command::new(java).arg("--version").output().ok()?;
-        crate::first_number(&String::from_utf8_lossy(&output.stdout))
-    };
     let mut candidates = [home, Some("java".into()), homebrew].into_iter().flatten();
-    candidates.find(|java| version(java) >= Some(OLDEST_JAVA)).with_context(|| {
+    candidates.find(|java| crate::major_version(java) >= Some(OLDEST_JAVA)).with_context(|| {
         format!(
             "Kafka needs Java {OLDEST_JAVA} or later, and none was found: \
              run `apt install default-jre-headless` or `brew install openjdk`, or set JAVA_HOME"

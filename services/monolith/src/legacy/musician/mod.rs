@@ -7,21 +7,20 @@ use axum::routing::get;
 use chrono::{DateTime, Utc};
 use contracts::events::ArtistRenamed;
 use contracts::{Description, Title};
-use handover::{Definition, Slice, Table};
+use handover::{Definition, Table};
 use idempotency::{Claimed, Reply};
-use outbox::Outbox;
-use runtime::{Error, Json, List, OptionalKey, Page, Path, Result, Service, User};
+use runtime::{Error, Json, List, OptionalKey, Page, Path, Result, User};
 use serde::{Deserialize, Serialize};
-use settings::Urls;
-use sqlx::{AssertSqlSafe, FromRow, PgExecutor, PgPool};
+use sqlx::{AssertSqlSafe, FromRow, PgExecutor};
 use uuid::Uuid;
 
+use super::Old;
 use crate::App;
 
 const AS_ARTIST: &str = "id, version, user_id as owner_id, profile->>'name' as name,
                          coalesce(profile->>'bio', '') as bio, added_at as created_at";
 
-const SLICE: Definition = Definition {
+pub const SLICE: Definition = Definition {
     name: "musician",
     first_owner: false,
     tables: &[Table {
@@ -34,24 +33,11 @@ const SLICE: Definition = Definition {
     unfinished: None,
 };
 
-#[derive(Clone)]
-struct Old {
-    db: PgPool,
-    slice: Slice,
-    outbox: Outbox,
-}
-
-pub async fn routes(service: &mut Service, app: &App, musician: &Urls) -> anyhow::Result<Router<App>> {
-    let musician = slices::peer(service, "musician", musician)?;
-    let old = Old {
-        db: app.db.clone(),
-        slice: slices::serve(service, &app.db, &SLICE, musician).await?,
-        outbox: app.outbox.clone(),
-    };
-    Ok(Router::new()
+pub fn routes(old: Old) -> Router<App> {
+    Router::new()
         .route("/artists", get(list).post(add))
         .route("/artists/{id}", get(read).patch(change))
-        .with_state(old))
+        .with_state(old)
 }
 
 #[derive(Serialize, FromRow)]

@@ -5,15 +5,12 @@ mod shows;
 
 use axum::Router;
 use axum::routing::get;
-use handover::{Definition, Slice, Table};
-use outbox::Outbox;
-use runtime::Service;
-use settings::{PublicUrl, Urls};
-use sqlx::PgPool;
+use handover::{Definition, Table};
 
+use super::Old;
 use crate::App;
 
-const SLICE: Definition = Definition {
+pub const SLICE: Definition = Definition {
     name: "podcasts",
     first_owner: false,
     tables: &[
@@ -41,31 +38,11 @@ const SLICE: Definition = Definition {
     unfinished: Some("select from outbox where topic = 'pymusic.episodes'"),
 };
 
-#[derive(Clone)]
-struct Old {
-    db: PgPool,
-    slice: Slice,
-    outbox: Outbox,
-    public_url: PublicUrl,
-}
-
-pub async fn routes(
-    service: &mut Service,
-    app: &App,
-    podcasts: &Urls,
-    public_url: PublicUrl,
-) -> anyhow::Result<Router<App>> {
-    let podcasts = slices::peer(service, "podcasts", podcasts)?;
-    let old = Old {
-        db: app.db.clone(),
-        slice: slices::serve(service, &app.db, &SLICE, podcasts).await?,
-        outbox: app.outbox.clone(),
-        public_url,
-    };
-    Ok(Router::new()
+pub fn routes(old: Old) -> Router<App> {
+    Router::new()
         .route("/shows", get(shows::list).post(shows::add))
         .route("/shows/{id}", get(shows::read).patch(shows::change).delete(shows::remove))
         .route("/shows/{id}/episodes", get(episodes::list).post(episodes::add))
         .route("/episodes/{id}", get(episodes::read).patch(episodes::change).delete(episodes::remove))
-        .with_state(old))
+        .with_state(old)
 }

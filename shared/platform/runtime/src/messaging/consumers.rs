@@ -44,12 +44,9 @@ impl Consumers {
             drop(flows.consumers.insert(inbox.name().to_owned(), event_types.collect()))
         });
 
-        let creating = tokio::spawn(kafka_admin::create_topics(
-            self.kafka.clone(),
-            topics_of(&inbox),
-            self.topics,
-            self.retention,
-        ));
+        let create =
+            kafka_admin::create_topics(self.kafka.clone(), topics_of(&inbox), self.topics, self.retention);
+        let creating = tokio::spawn(create);
 
         async move {
             stop.run_until_cancelled(timeout(WAIT_FOR_TOPICS, creating)).await;

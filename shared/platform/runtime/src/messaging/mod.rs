@@ -140,12 +140,8 @@ impl Service {
 
     /// In the background, so that the service can start and take writes while Kafka is down.
     fn create_topics(&mut self, topics: Vec<&'static str>) -> anyhow::Result<()> {
-        tokio::spawn(kafka_admin::create_topics(
-            self.kafka()?,
-            topics,
-            self.messaging()?.topics,
-            self.retention(),
-        ));
+        let (kafka, settings) = (self.kafka()?, self.messaging()?.topics);
+        tokio::spawn(kafka_admin::create_topics(kafka, topics, settings, self.retention()));
         Ok(())
     }
 
