@@ -35,10 +35,8 @@ impl User {
 
     /// Returns the episode's id.
     pub async fn publish_episode(&self, show: &str, title: &str) -> String {
-        id(&self
-            .post(&format!("/podcasts-svc/shows/{show}/episodes"), json!({ "title": title }))
-            .await
-            .expect(201))
+        let path = format!("/podcasts-svc/shows/{show}/episodes");
+        id(&self.post(&path, json!({ "title": title })).await.expect(201))
     }
 
     /// Returns the artist's id.

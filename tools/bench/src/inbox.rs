@@ -42,18 +42,12 @@ pub async fn run(bench: &Bench) -> Result<Vec<Row>> {
     let [hot_sets, hot_bare] = compare::<HOT>("one hot key", many, [SetBased, BareSql]).await?;
 
     let beside_each = |what, ours, peer| {
-        Row::more_is_better(
-            &format!("events a second, plain handler, {what}, beside a transaction each"),
-            ours,
-            peer,
-        )
+        let name = format!("events a second, plain handler, {what}, beside a transaction each");
+        Row::more_is_better(&name, ours, peer)
     };
     let beside_bare = |what, ours, peer| {
-        Row::more_is_better(
-            &format!("events a second, set-based handler, {what}, beside pgbench"),
-            ours,
-            peer,
-        )
+        let name = format!("events a second, set-based handler, {what}, beside pgbench");
+        Row::more_is_better(&name, ours, peer)
     };
     Ok(vec![
         beside_each("usual", &plain, &each).target(5.0),

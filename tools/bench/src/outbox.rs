@@ -49,11 +49,8 @@ pub async fn run(bench: &Bench) -> Result<Vec<Row>> {
     let mut rows = Vec::new();
     for (name, side, rate) in [("polling", Side::Polling, polling), ("CDC", Side::Cdc, cdc)] {
         let lower = |what, runs: &HashMap<_, _>| {
-            Row::less_is_better(
-                &format!("{name}: {what}, beside Debezium"),
-                &runs[&side],
-                &runs[&Side::Debezium],
-            )
+            let name = format!("{name}: {what}, beside Debezium");
+            Row::less_is_better(&name, &runs[&side], &runs[&Side::Debezium])
         };
         rows.extend([
             Row::more_is_better(&format!("{name}: events a second, beside Debezium"), &rate, &debezium)

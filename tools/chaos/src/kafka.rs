@@ -28,11 +28,8 @@ pub struct ConsumerGroup {
 /// Every consumer, as the running services have registered it.
 pub async fn groups(system: &System) -> Vec<ConsumerGroup> {
     let (catalogue, mut groups) = (contracts::events::catalogue(), Vec::new());
-    for service in system::services()
-        .iter()
-        .filter(|service| service.kafka && service.database)
-        .map(|service| service.name)
-    {
+    let services = system::services().iter().filter(|service| service.kafka && service.database);
+    for service in services.map(|service| service.name) {
         let ask = || async { serde_json::from_value(system.internal(service).get("/flows").await.json()) };
         // Musician starts its consumers in the background. The other services register theirs before they listen.
         let is_complete = |flows: &Flows| service != "musician" || !flows.consumers.is_empty();
@@ -46,12 +43,8 @@ pub async fn groups(system: &System) -> Vec<ConsumerGroup> {
                 .set("group.id", &group)
                 .set("enable.auto.commit", "false")
                 .set("reconnect.backoff.max.ms", "500");
-            groups.push(ConsumerGroup {
-                service,
-                name: group,
-                topics,
-                client: Arc::new(settings.create().expect("a client")),
-            });
+            let client = Arc::new(settings.create().expect("a client"));
+            groups.push(ConsumerGroup { service, name: group, topics, client });
         }
     }
     groups

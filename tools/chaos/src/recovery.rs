@@ -52,11 +52,8 @@ impl Probe {
                 let database = system.database(service.name);
                 let exists = sqlx::query_scalar("select to_regclass($1) is not null").bind(table);
                 if exists.fetch_one(&database).await.expect("a database that answers") {
-                    queues.push(Queue {
-                        name: format!("the {table} of {}", service.name),
-                        database,
-                        count_older,
-                    });
+                    let name = format!("the {table} of {}", service.name);
+                    queues.push(Queue { name, database, count_older });
                 }
             }
         }

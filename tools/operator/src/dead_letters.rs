@@ -79,16 +79,12 @@ impl DeadLetters {
 async fn list(admin: &Client, filter: &Filter) -> Result<()> {
     let (dead_letters, unavailable) = find(admin, filter).await?;
     if !dead_letters.is_empty() {
-        let row = |dead_letter: DeadLetter| {
-            let reason = printable(&dead_letter.reason).chars().take(REASON_WIDTH).collect();
-            let [id, tries, waiting] =
-                [dead_letter.id.to_string(), dead_letter.tries.to_string(), dead_letter.waiting.to_string()];
-            [id, dead_letter.service, dead_letter.topic, tries, waiting, reason]
+        let row = |DeadLetter { id, service, topic, tries, waiting, reason, .. }| {
+            let reason = printable(&reason).chars().take(REASON_WIDTH).collect();
+            [id.to_string(), service, topic, tries.to_string(), waiting.to_string(), reason]
         };
-        print_table(
-            ["id", "service", "topic", "tries", "waiting", "reason"],
-            dead_letters.into_iter().map(row),
-        );
+        let header = ["id", "service", "topic", "tries", "waiting", "reason"];
+        print_table(header, dead_letters.into_iter().map(row));
     } else if unavailable.is_empty() {
         println!("No dead letters.");
     }
@@ -101,11 +97,9 @@ async fn show(admin: &Client, id: Uuid, raw: bool) -> Result<()> {
     if raw {
         return Ok(std::io::stdout().write_all(&BASE64_STANDARD.decode(payload_base64)?)?);
     }
-    println!("Consumer  {}, in {}", dead_letter.consumer, dead_letter.service);
-    println!(
-        "Record    {}, partition {}, offset {}",
-        dead_letter.topic, dead_letter.partition, dead_letter.offset
-    );
+    let DeadLetter { consumer, service, topic, partition, offset, .. } = &dead_letter;
+    println!("Consumer  {consumer}, in {service}");
+    println!("Record    {topic}, partition {partition}, offset {offset}");
     println!("Event     {}", printable(&dead_letter.event_id));
     println!("Tries     {}, the last at {}", dead_letter.tries, dead_letter.failed_at.format("%F %T UTC"));
     println!("Reason    {}", printable(&dead_letter.reason));

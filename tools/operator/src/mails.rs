@@ -63,15 +63,9 @@ fn print(mails: Vec<UnsentMail>, if_none: &str) {
     if mails.is_empty() {
         return println!("{if_none}");
     }
-    let row = |mail: UnsentMail| {
-        let (written, to) = (mail.created_at.format("%F %T"), mail.recipient.unwrap_or_default());
-        [
-            mail.id.to_string(),
-            written.to_string(),
-            printable(&to),
-            mail.tries.to_string(),
-            printable(&mail.reason),
-        ]
+    let row = |UnsentMail { id, recipient, reason, tries, created_at, .. }| {
+        let (written, to) = (created_at.format("%F %T"), recipient.unwrap_or_default());
+        [id.to_string(), written.to_string(), printable(&to), tries.to_string(), printable(&reason)]
     };
     print_table(["id", "written (UTC)", "to", "tries", "reason"], mails.into_iter().map(row));
 }

@@ -81,16 +81,9 @@ fn print_saga(saga: &Report) {
         println!("Failing  {step}, {} times so far: {error}", saga.failures);
     }
     println!();
-    let row = |entry: &saga::Entry| {
-        let after = format!("{} ms", (entry.at - saga.started_at).num_milliseconds());
-        [
-            after,
-            word(entry.action),
-            word(&entry.step),
-            word(entry.outcome),
-            entry.failures.to_string(),
-            word(&entry.error),
-        ]
+    let row = |saga::Entry { step, action, outcome, failures, error, at }: &saga::Entry| {
+        let after = format!("{} ms", (*at - saga.started_at).num_milliseconds());
+        [after, word(action), word(step), word(outcome), failures.to_string(), word(error)]
     };
     print_table(
         ["after", "action", "step", "outcome", "failures", "last error"],

@@ -37,21 +37,14 @@ fn print_branches(branches: &[&TracedEvent], all: &[TracedEvent], indent: &str) 
     for (index, event) in branches.iter().enumerate() {
         let (fork, trunk) =
             if index + 1 == branches.len() { ("└─ ", "    ") } else { ("├─ ", "│   ") };
-        println!(
-            "{indent}{fork}{}  from {} at {}",
-            event.event_type,
-            event.source,
-            event.time.format("%T%.3f UTC")
-        );
+        let time = event.time.format("%T%.3f UTC");
+        println!("{indent}{fork}{}  from {} at {time}", event.event_type, event.source);
         let indent = format!("{indent}{trunk}");
         for handling in &event.consumers {
             println!("{indent}· {}: {}", handling.consumer, handling.state);
         }
-        print_branches(
-            &all.iter().filter(|other| is_cause_of(event, other)).collect::<Vec<_>>(),
-            all,
-            &indent,
-        );
+        let effects: Vec<_> = all.iter().filter(|other| is_cause_of(event, other)).collect();
+        print_branches(&effects, all, &indent);
     }
 }
 

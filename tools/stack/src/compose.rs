@@ -77,13 +77,8 @@ async fn welcome(mut stack: Stack, secrets: &Secrets) -> Result<()> {
     }
     stack.ready = true;
     stack.save()?;
-    println!(
-        "{}",
-        crate::greeting(
-            &settings::optional("PYMUSIC_PUBLIC_URL")?.unwrap_or(stack.gateway),
-            "docker compose run --rm cli"
-        )
-    );
+    let url = settings::optional("PYMUSIC_PUBLIC_URL")?.unwrap_or(stack.gateway);
+    println!("{}", crate::greeting(&url, "docker compose run --rm cli"));
     stop.cancelled().await;
     Ok(())
 }

@@ -72,10 +72,8 @@ async fn import_feed(
     let (source, feed_hash, _permit) = read.await.context("cannot read a feed")?;
     let source = source.map_err(Error::Invalid)?;
 
-    let mut tx = match key
-        .begin(app.slice.begin().await?, &("POST /imports", target.show_id, feed_hash.as_ref()))
-        .await?
-    {
+    let request = ("POST /imports", target.show_id, feed_hash.as_ref());
+    let mut tx = match key.begin(app.slice.begin().await?, &request).await? {
         Claimed::First(claim) => claim,
         Claimed::Repeat(reply) => return Ok(reply),
     };
@@ -87,9 +85,8 @@ async fn import_feed(
         source.listing.save(&mut **tx, show_id).await?;
     }
     let (imported, updated) = merge::merge(&mut tx, show_id, &source.episodes).await?;
-    Ok(tx
-        .commit(Reply::json(status, &ImportReport { show_id, imported, updated, skipped: source.skipped })?)
-        .await?)
+    let report = ImportReport { show_id, imported, updated, skipped: source.skipped };
+    Ok(tx.commit(Reply::json(status, &report)?).await?)
 }
 
 async fn create_show(tx: &mut Tx, author: User, source: &Source) -> Result<Uuid> {

@@ -63,10 +63,8 @@ async fn subscribe(
     IdempotencyKey(key): IdempotencyKey,
     Json(new): Json<NewSubscription>,
 ) -> Result<Reply> {
-    let mut tx = match key
-        .begin(app.db.begin().await?, user.id, &("POST /shows/{id}/subscriptions", id, new.price))
-        .await?
-    {
+    let request = ("POST /shows/{id}/subscriptions", id, new.price);
+    let mut tx = match key.begin(app.db.begin().await?, user.id, &request).await? {
         Claimed::First(claim) => claim,
         Claimed::Repeat(reply) => return Ok(reply),
     };

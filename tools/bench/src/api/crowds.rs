@@ -15,7 +15,7 @@ use super::site::{Site, id_of};
 pub const BUYERS: usize = 100;
 const LOOK_EVERY: Duration = Duration::from_millis(10);
 /// A run that takes longer than this has gone wrong.
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Every order takes a copy of one limited edition, and pays one artist.
 pub async fn sell_to_all(site: &Site) -> Result<f64> {
@@ -59,7 +59,7 @@ async fn milliseconds_until(
     started: Instant,
 ) -> Result<f64> {
     while !sqlx::query_scalar::<_, bool>(done).bind(ids).fetch_one(db).await? {
-        ensure!(started.elapsed() < PATIENCE, "this never came true: {done}");
+        ensure!(started.elapsed() < TIMEOUT, "this never came true: {done}");
         sleep(LOOK_EVERY).await;
     }
     Ok(started.elapsed().as_secs_f64() * 1000.0)

@@ -10,7 +10,7 @@ use sqlx::PgPool;
 use testkit::Kafka;
 use tokio::task::{JoinSet, block_in_place, spawn_blocking};
 
-use super::samples::{PATIENCE, SOURCE, Sample, TOPIC, Watcher};
+use super::samples::{SOURCE, Sample, TIMEOUT, TOPIC, Watcher};
 use crate::frame::Runs;
 
 type BareProducer = ThreadedProducer<DefaultProducerContext>;
@@ -31,7 +31,7 @@ pub async fn bare_drain(kafka: &Kafka, events: u64) -> Result<f64> {
     let producer = bare_producer(kafka, "5")?;
     let send = |records: &[(String, String)]| {
         records.iter().try_for_each(|record| produce(&producer, record))?;
-        anyhow::Ok(producer.flush(PATIENCE)?)
+        anyhow::Ok(producer.flush(TIMEOUT)?)
     };
     block_in_place(|| {
         send(&records[..records.len() / 2])?;

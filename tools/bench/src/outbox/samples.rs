@@ -20,7 +20,7 @@ const FILLING_BYTES: usize = 219;
 /// How many events go in one statement.
 const CHUNK: usize = 5000;
 /// A side that delivers nothing for this long has failed.
-pub const PATIENCE: Duration = Duration::from_secs(120);
+pub const TIMEOUT: Duration = Duration::from_secs(120);
 
 #[derive(Serialize, Deserialize)]
 pub struct Sample {
@@ -85,7 +85,7 @@ impl Watcher {
     pub fn wait_for(&self, events: u64) -> Result<Instant> {
         let (started, goal) = (Instant::now(), self.from.iter().sum::<i64>() + events as i64);
         while self.ends()?.iter().sum::<i64>() < goal {
-            ensure!(started.elapsed() < PATIENCE, "the events did not all arrive");
+            ensure!(started.elapsed() < TIMEOUT, "the events did not all arrive");
             std::thread::sleep(Duration::from_millis(25));
         }
         Ok(Instant::now())
@@ -101,7 +101,7 @@ impl Watcher {
 
         let (mut arrivals, mut latest) = (vec![None; events as usize], HashMap::new());
         for _ in 0..events {
-            let record = self.consumer.poll(PATIENCE).context("an event did not arrive")??;
+            let record = self.consumer.poll(TIMEOUT).context("an event did not arrive")??;
             let arrived = Instant::now();
             let Envelope::<Sample> { data, .. } =
                 serde_json::from_slice(record.payload().unwrap_or_default())?;
@@ -116,7 +116,7 @@ impl Watcher {
 
     fn ends(&self) -> Result<Vec<i64>> {
         (0..PARTITIONS)
-            .map(|partition| Ok(self.consumer.fetch_watermarks(TOPIC, partition, PATIENCE)?.1))
+            .map(|partition| Ok(self.consumer.fetch_watermarks(TOPIC, partition, TIMEOUT)?.1))
             .collect()
     }
 }

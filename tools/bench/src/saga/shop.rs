@@ -20,7 +20,7 @@ const CONNECTIONS: usize = 32;
 /// The arrival rate at which the time to an outcome is measured: well under what a laptop can take.
 const STEADY_PER_SECOND: u64 = 50;
 /// A run that takes longer than this has gone wrong.
-const PATIENCE: Duration = Duration::from_secs(600);
+const TIMEOUT: Duration = Duration::from_secs(600);
 
 pub struct Shop {
     pub system: System,
@@ -80,13 +80,8 @@ impl Shop {
             self.send(self.seller, self.musician.post("/artists", json!({ "name": "Bench" })), 201).await;
         let tracks = [json!({ "title": "Bench", "duration_seconds": 180 })];
         let release = json!({ "title": "Bench", "price": PRICE, "copies": copies, "tracks": tracks });
-        id(&self
-            .send(
-                self.seller,
-                self.musician.post(&format!("/artists/{}/releases", id(&artist)), release),
-                201,
-            )
-            .await)
+        let publish = self.musician.post(&format!("/artists/{}/releases", id(&artist)), release);
+        id(&self.send(self.seller, publish, 201).await)
     }
 
     async fn order(&self, buyer: Uuid, release: &str) -> Uuid {
@@ -101,7 +96,7 @@ impl Shop {
         let open = "select exists (select from sagas where due_at is not null and id between $1 and $2)";
         let (first, last) = (orders.iter().min(), orders.iter().max());
         while sqlx::query_scalar(open).bind(first).bind(last).fetch_one(&self.db).await? {
-            ensure!(started.elapsed() < PATIENCE, "some orders never ended");
+            ensure!(started.elapsed() < TIMEOUT, "some orders never ended");
             sleep(look_every).await;
         }
         let count =

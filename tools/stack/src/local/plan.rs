@@ -67,13 +67,8 @@ impl Plan {
         }
         let listen = [&stack.public, &stack.internal].map(|urls| ports::address(&urls["gateway"][0]));
         let settings = gateway::configure(&dir.join("gateway"), &stack, listen)?;
-        units.push(serve(
-            &stack,
-            "gateway",
-            0,
-            &["--config".into(), settings.into()],
-            environment::inherited(None),
-        )?);
+        let flags = ["--config".into(), settings.into()];
+        units.push(serve(&stack, "gateway", 0, &flags, environment::inherited(None))?);
         Ok(Self { stack, units, cdc_services, control_port })
     }
 }
