@@ -26,7 +26,7 @@ pub struct Upload(Arc<Mutex<Progress>>);
 struct Progress {
     waiting_for: Party,
     since: Instant,
-    /// How much longer the proxy will wait for the client. It never exceeds `client_timeout`.
+    /// How much longer the proxy will wait for the client. It never exceeds `Settings::client_patience`.
     time_left: Duration,
     ended: bool,
 }
@@ -43,7 +43,7 @@ impl Upload {
         if let Some(buffered) = body.copy() {
             return (buffered, None);
         }
-        let client_timeout = settings.client_timeout;
+        let client_timeout = settings.client_patience;
         let progress = Progress {
             waiting_for: Party::Upstream,
             since: Instant::now(),

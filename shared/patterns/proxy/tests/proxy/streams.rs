@@ -98,7 +98,7 @@ async fn an_upstream_that_stops_reading_gives_504() {
 
 #[tokio::test]
 async fn a_trickling_client_is_cut_off_and_the_replica_is_not_blamed() {
-    let settings = Settings { client_timeout: Duration::from_millis(500), ..open_on_first_failure() };
+    let settings = Settings { client_patience: Duration::from_millis(500), ..open_on_first_failure() };
     let (mut client, mut server, upstream) = uploading(1000, settings).await;
     let trickle = async {
         while client.0.write_all(b"a").await.is_ok() {
@@ -115,7 +115,7 @@ async fn a_trickling_client_is_cut_off_and_the_replica_is_not_blamed() {
 
 #[tokio::test]
 async fn a_client_that_stops_in_its_body_gets_408() {
-    let settings = Settings { client_timeout: Duration::from_millis(500), ..open_on_first_failure() };
+    let settings = Settings { client_patience: Duration::from_millis(500), ..open_on_first_failure() };
     let (mut client, _server, _) = uploading(1000, settings).await;
     assert_eq!(client.status().await, 408);
 }

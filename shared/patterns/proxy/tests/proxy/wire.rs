@@ -19,7 +19,7 @@ pub const OK: &str = "HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n";
 pub fn long_timeouts() -> Settings {
     Settings {
         timeout: Duration::from_secs(60),
-        client_timeout: Duration::from_secs(60),
+        client_patience: Duration::from_secs(60),
         ..Settings::default()
     }
 }
