@@ -1,38 +1,30 @@
 //! The listener for operators: health, metrics and the breakers' states.
 
 use std::collections::BTreeMap;
-use std::convert::Infallible;
-use std::future::ready;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
-use bytes::Bytes;
+use axum::body::Body;
+use axum::routing::get;
+use axum::{Json, Router};
+use http::StatusCode;
 use http::header::CONTENT_TYPE;
-use http::{HeaderValue, Request, Response, StatusCode};
-use hyper::body::Incoming;
-use proxy::Body;
 use serde_json::json;
-use tokio::net::TcpListener;
-use tokio_util::sync::CancellationToken;
-use tower::service_fn;
+use server::problem;
 
 use crate::state::State;
 
-pub async fn serve(
-    listener: TcpListener,
+pub fn routes(
     state: Arc<ArcSwap<State>>,
     metrics: impl Fn() -> String + Clone + Send + Sync + 'static,
-    stop: CancellationToken,
-) {
-    let service = service_fn(move |request: Request<Incoming>| {
-        ready(Ok::<_, Infallible>(match request.uri().path() {
-            "/health" => page("text/plain", "ok".to_owned()),
-            "/metrics" => page("text/plain; version=0.0.4", metrics()),
-            "/status" => page("application/json", json!({ "breakers": breakers(&state.load()) }).to_string()),
-            _ => server::problem::response(StatusCode::NOT_FOUND, "Try /health, /metrics or /status."),
-        }))
-    });
-    server::serve(listener, move |_| service.clone(), stop).await;
+) -> Router {
+    Router::new()
+        .route("/health", get("ok"))
+        .route("/metrics", get(async move || ([(CONTENT_TYPE, "text/plain; version=0.0.4")], metrics())))
+        .route("/status", get(async move || Json(json!({ "breakers": breakers(&state.load()) }))))
+        .fallback(async || {
+            problem::response::<Body>(StatusCode::NOT_FOUND, "Try /health, /metrics or /status.")
+        })
 }
 
 fn breakers(state: &State) -> BTreeMap<String, String> {
@@ -44,10 +36,4 @@ fn breakers(state: &State) -> BTreeMap<String, String> {
             .map(move |(address, breaker)| (format!("{name} {address}"), breaker.to_string()))
     });
     replicas.collect()
-}
-
-fn page(content_type: &'static str, text: String) -> Response<Body> {
-    let mut response = Response::new(Bytes::from(text).into());
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
-    response
 }

@@ -51,26 +51,27 @@ pub fn run(config: &Path) -> anyhow::Result<()> {
         let stop = server::stop_signal()?;
         tokio::spawn(reload::on_hangup(signal(SignalKind::hangup())?, config.to_owned(), state.clone()));
         tokio::spawn(state::refresh_keys(state.clone()));
-        tokio::spawn(state::forget_idle_clients(state.clone()));
+        tokio::spawn(state::forget_idle_clients(state.clone(), stop.clone()));
 
         let listener = server::listen(settings.listen).await?.into_std()?;
         let mut internal = None;
         if let Some(address) = settings.internal_listen {
             let listener = server::listen(address).await?;
             internal = Some(listener.local_addr()?.to_string());
-            tokio::spawn(internal::serve(listener, state.clone(), telemetry.metrics(), stop.clone()));
+            let routes = internal::routes(state.clone(), telemetry.metrics());
+            tokio::spawn(server::serve(listener, move |_| routes.clone(), stop.clone()));
         }
 
         let server = Server::new(settings.limits.connections.get());
-        let mut workers = Vec::new();
+        let mut threads = Vec::new();
         for _ in 0..thread::available_parallelism().map_or(1, NonZero::get) {
             let (listener, server, state, stop) = (listener.try_clone()?, server.clone(), state.clone(), stop.clone());
-            workers.push(spawn_blocking(move || work(listener, server, state, stop)));
+            threads.push(spawn_blocking(move || work(listener, server, state, stop)));
         }
         info!(public = %listener.local_addr()?, internal = internal.map(tracing::field::display), "gateway is ready");
-        // The port must close when the workers stop accepting, or new clients would queue there in vain.
+        // The port must close when the threads stop accepting, or new clients would queue there in vain.
         drop(listener);
-        try_join_all(workers).await?.into_iter().collect()
+        try_join_all(threads).await?.into_iter().collect()
     })
 }
 

@@ -10,6 +10,8 @@ use arc_swap::ArcSwap;
 use http::HeaderValue;
 use ipnet::IpNet;
 use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+use worker::Worker;
 
 use crate::layers::ip_limit::{self, IpLimit};
 use crate::layers::metrics::RouteMetrics;
@@ -22,6 +24,8 @@ use crate::tokens::Verifier;
 const FORGET_PERIOD: Duration = Duration::from_secs(5);
 /// The longest wait before a failed fetch of the keys is retried.
 const RETRY_PERIOD: Duration = Duration::from_secs(5);
+/// Room to wait for another fetch of the keys to end, and then to fetch them.
+const ROUND_DEADLINE: Duration = Duration::from_secs(15);
 
 pub struct State {
     pub routes: Routes,
@@ -73,26 +77,30 @@ fn read_secret(file: PathBuf) -> anyhow::Result<HeaderValue> {
     Ok(secret)
 }
 
+/// It sets its own pauses, because a reload can change `refresh_seconds`.
 pub async fn refresh_keys(latest: Arc<ArcSwap<State>>) {
+    let worker = Worker::new("refresh-keys", ROUND_DEADLINE);
     loop {
         let mut pause = RETRY_PERIOD;
         let verifier = latest.load().verifier.clone();
         if let Some(verifier) = verifier {
             let period = Duration::from_secs(verifier.provider.auth.refresh_seconds.get().into());
-            pause = if verifier.refresh().await { period } else { period.min(RETRY_PERIOD) };
+            let is_fetched = matches!(worker.round(verifier.refresh()).await, Ok(Ok(())));
+            pause = if is_fetched { period } else { period.min(RETRY_PERIOD) };
         }
         sleep(pause).await;
     }
 }
 
 /// Neither `governor` nor `tower_governor` forgets a client unless it is told to.
-pub async fn forget_idle_clients(latest: Arc<ArcSwap<State>>) {
-    loop {
-        sleep(FORGET_PERIOD).await;
+pub async fn forget_idle_clients(latest: Arc<ArcSwap<State>>, stop: CancellationToken) {
+    let round = || async {
         let state = latest.load();
         let per_route = state.routes.iter().flat_map(|route| &route.limit);
         let limiters = per_route.chain([state.per_ip.limiter(), &state.per_user]);
         let clients: usize = limiters.map(rate_limit::forget_idle_clients).sum();
         metrics::gauge!("gateway_rate_limit_keys").set(clients as f64);
-    }
+        anyhow::Ok(())
+    };
+    Worker::new("forget-clients", ROUND_DEADLINE).every(FORGET_PERIOD).run(stop, round).await;
 }

@@ -90,29 +90,24 @@ impl Verifier {
         let gap = if self.trusted.load().is_some() { FETCH_GAP } else { Duration::ZERO };
         if last.is_none_or(|last| last + gap < asked) {
             *last = Some(Instant::now());
-            self.fetch().await;
+            let _ = self.fetch().await;
         }
     }
 
-    /// The periodic fetch, which is how a withdrawn key is noticed. Returns whether the provider answered.
-    pub async fn refresh(&self) -> bool {
+    /// The periodic fetch, which is how a withdrawn key is noticed.
+    pub async fn refresh(&self) -> anyhow::Result<()> {
         let _only_fetch = self.last_demand.lock().await;
         self.fetch().await
     }
 
-    async fn fetch(&self) -> bool {
-        match self.provider.keys().await {
-            Ok(keys) if self.trusted.load().as_ref().is_some_and(|trusted| trusted.keys == keys) => {}
-            Ok(keys) => {
-                info!(keys = keys.len(), "the token keys changed");
-                self.trusted.store(Some(Arc::new(Trusted::new(keys))));
-            }
-            Err(error) => {
-                warn!("cannot fetch the token keys, so the last ones stay in use: {error:#}");
-                return false;
-            }
+    async fn fetch(&self) -> anyhow::Result<()> {
+        let warn = |error: &_| warn!("cannot fetch the token keys, so the last ones stay in use: {error:#}");
+        let keys = self.provider.keys().await.inspect_err(warn)?;
+        if self.trusted.load().as_ref().is_none_or(|trusted| trusted.keys != keys) {
+            info!(keys = keys.len(), "the token keys changed");
+            self.trusted.store(Some(Arc::new(Trusted::new(keys))));
         }
-        true
+        Ok(())
     }
 }
 

@@ -42,19 +42,15 @@ impl Telemetry {
         let wanted = env::var("RUST_LOG").ok().filter(|wanted| !wanted.is_empty());
         let filter =
             EnvFilter::try_new(format!("{},{REQUEST_SPANS}", wanted.as_deref().unwrap_or(DEFAULT_LOG)));
+        let logs = fmt::layer().with_writer(stderr.with_filter(few_kafka_errors()));
+        let logs = logs.with_ansi(stderr().is_terminal());
+        let tracer = traces.as_ref().map(|traces| traces.tracer(service));
+        let spans = tracer.map(|tracer| tracing_opentelemetry::layer().with_tracer(tracer));
         // One filter for all layers: with a filter on each layer, tracing can drop whatever follows one of sqlx's queries.
         tracing_subscriber::registry()
             .with(filter.context("RUST_LOG is not valid")?)
-            .with(
-                fmt::layer()
-                    .with_writer(stderr.with_filter(few_kafka_errors()))
-                    .with_ansi(stderr().is_terminal()),
-            )
-            .with(
-                traces
-                    .as_ref()
-                    .map(|traces| tracing_opentelemetry::layer().with_tracer(traces.tracer(service))),
-            )
+            .with(logs)
+            .with(spans)
             .try_init()?;
 
         let metrics = PrometheusBuilder::new().set_buckets(SECONDS_BUCKETS)?.install_recorder()?;
