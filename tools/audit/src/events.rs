@@ -55,9 +55,8 @@ async fn check_journal(
         let (event_type, key, time): (String, String, DateTime<Utc>) = serde_json::from_str(&fact.text)?;
         let description =
             format!("{event_type} for {key}, published by {publisher} at {}", time.format("%FT%TZ"));
-        for consumer in
-            flows.iter().filter(|flow| flow.event_type == event_type).flat_map(|flow| &flow.consumers)
-        {
+        let of_its_type = flows.iter().filter(|flow| flow.event_type == event_type);
+        for consumer in of_its_type.flat_map(|flow| &flow.consumers) {
             due.push(Delivery { event_id: fact.id.clone(), consumer, description: description.clone() });
         }
         if due.len() >= BATCH {

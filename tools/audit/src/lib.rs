@@ -1,7 +1,7 @@
 //! `pymusic audit`: checks that what the services have stored adds up.
 //!
 //! It reads no database. Each service answers queries about its own data, through the console, and this crate
-//! compares the answers. Start at `checks/`.
+//! compares the answers. Start at `checks.rs`.
 
 mod answer;
 mod checks;
