@@ -1,5 +1,6 @@
 //! The faults. Each breaks something, leaves it broken for a while, and repairs it.
 
+use std::fmt::{self, Display, Formatter};
 use std::time::Duration;
 
 use e2e::System;
@@ -8,7 +9,7 @@ use tokio::time::sleep;
 
 use crate::calls::{Session, retry, send_until_answered};
 use crate::kafka::ConsumerGroup;
-use crate::network::Network;
+use crate::network::{Network, Path};
 
 /// Added to each request and to each reply, so a transaction of five statements takes two seconds.
 const DELAY: Duration = Duration::from_millis(200);
@@ -21,28 +22,20 @@ pub struct Target {
     pub admin: Session,
 }
 
-pub struct Fault {
-    pub kind: Kind,
+pub struct Fault<'a> {
+    pub kind: Kind<'a>,
     pub lasts: Duration,
 }
 
-pub enum Kind {
+pub enum Kind<'a> {
     /// SIGKILL, which for PostgreSQL is an immediate stop.
     Kill(String),
     Freeze(String),
-    KillLeader {
-        topic: &'static str,
-    },
-    /// Rewinds a consumer group, so that it reads a topic again. `group` is an index into [`Target::groups`].
-    Redeliver {
-        group: usize,
-        topic: &'static str,
-    },
-    /// `path` is an index into [`Network::paths`].
-    Network {
-        path: usize,
-        fault: LinkFault,
-    },
+    /// Kills the broker that leads this topic's first partition.
+    KillLeader(&'static str),
+    /// Rewinds a consumer group, so that it reads this topic again.
+    Redeliver(&'a ConsumerGroup, &'static str),
+    Network(&'a Path, LinkFault),
     DropSlot,
     MoveSlice(&'static str),
 }
@@ -56,7 +49,7 @@ pub enum LinkFault {
     DropReplies,
 }
 
-impl Fault {
+impl Fault<'_> {
     /// Returns when the fault has ended.
     pub async fn inject(&self, target: &Target) {
         let Target { system, network, groups, admin } = target;
@@ -67,20 +60,18 @@ impl Fault {
         };
         match &self.kind {
             Kind::Kill(name) => kill(name).await,
-            Kind::KillLeader { topic } => kill(&groups[0].leader_of(topic).await).await,
+            Kind::KillLeader(topic) => kill(&groups[0].leader_of(topic).await).await,
             Kind::Freeze(name) => {
                 system.pymusic(&["pause", name]).await;
                 sleep(self.lasts).await;
                 system.pymusic(&["resume", name]).await;
             }
-            Kind::Redeliver { group, topic } => {
-                let group = &groups[*group];
+            Kind::Redeliver(group, topic) => {
                 system.pymusic(&["stop", group.service]).await;
                 group.rewind(topic).await;
                 network.start(system, group.service).await;
             }
-            Kind::Network { path, fault } => {
-                let links = &network.paths[*path].links;
+            Kind::Network(Path { links, .. }, fault) => {
                 links.iter().for_each(|link| match fault {
                     LinkFault::Cut => link.cut(),
                     LinkFault::Delay => link.delay(DELAY),
@@ -108,17 +99,17 @@ impl Fault {
             }
         }
     }
+}
 
-    pub fn describe(&self, target: &Target) -> String {
+impl Display for Fault<'_> {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         let lasts = format!("for {:.1} s", self.lasts.as_secs_f64());
         match &self.kind {
-            Kind::Kill(name) => format!("killing {name} {lasts}"),
-            Kind::Freeze(name) => format!("freezing {name} {lasts}"),
-            Kind::KillLeader { topic } => format!("killing a leader of {topic} {lasts}"),
-            Kind::Redeliver { group, topic } => {
-                format!("redelivering {topic} to {}", target.groups[*group].name)
-            }
-            Kind::Network { path, fault } => {
+            Kind::Kill(name) => write!(f, "killing {name} {lasts}"),
+            Kind::Freeze(name) => write!(f, "freezing {name} {lasts}"),
+            Kind::KillLeader(topic) => write!(f, "killing a leader of {topic} {lasts}"),
+            Kind::Redeliver(group, topic) => write!(f, "redelivering {topic} to {}", group.name),
+            Kind::Network(path, fault) => {
                 let verb = match fault {
                     LinkFault::Cut => "cutting",
                     LinkFault::Delay => "delaying",
@@ -126,10 +117,10 @@ impl Fault {
                     LinkFault::HalfClose => "half-closing",
                     LinkFault::DropReplies => "dropping the replies on",
                 };
-                format!("{verb} {} {lasts}", target.network.paths[*path].name)
+                write!(f, "{verb} {} {lasts}", path.name)
             }
-            Kind::DropSlot => "dropping the replication slot".into(),
-            Kind::MoveSlice(slice) => format!("moving slice {slice} to the monolith {lasts}"),
+            Kind::DropSlot => write!(f, "dropping the replication slot"),
+            Kind::MoveSlice(slice) => write!(f, "moving slice {slice} to the monolith {lasts}"),
         }
     }
 }

@@ -56,27 +56,24 @@ impl ConsumerGroup {
         let topics = self.topics.clone();
         // With `Offset::End` in place of a timestamp, this returns each partition's end offset.
         let ends = move |client: &BaseConsumer| {
-            client.offsets_for_times(partitions(client, &topics, Offset::End)?, TIMEOUT)
+            without_errors(client.offsets_for_times(partitions(client, &topics, Offset::End)?, TIMEOUT)?)
         };
-        let ends = self.call_until_ok(move |client| ends(client).and_then(without_errors)).await;
-        retry(&format!("consumer {}", self.name), async || {
-            let mut asked = ends.clone();
-            asked.set_all_offsets(Offset::Invalid).expect("a valid offset");
-            let read = self
-                .blocking(|client| client.committed_offsets(asked, TIMEOUT).and_then(without_errors))
-                .await;
-            let read = read.map_err(|error| error.to_string())?.to_topic_map();
-            // A group that has committed nothing has a negative offset.
-            let number = |offset: &Offset| offset.to_raw().unwrap_or(0).max(0);
-            let behind = ends
-                .to_topic_map()
-                .into_iter()
-                .find(|(partition, end)| number(&read[partition]) < number(end));
-            behind.map_or(Ok(()), |((topic, partition), _)| {
-                Err(format!("behind in partition {partition} of {topic}"))
-            })
-        })
-        .await
+        let ends = self.call_until_ok(ends).await;
+        retry(&format!("consumer {}", self.name), async || self.has_reached(&ends).await).await
+    }
+
+    async fn has_reached(&self, ends: &TopicPartitionList) -> Result<(), String> {
+        let mut asked = ends.clone();
+        asked.set_all_offsets(Offset::Invalid).expect("a valid offset");
+        let read = self.blocking(|client| without_errors(client.committed_offsets(asked, TIMEOUT)?));
+        let read = read.await.map_err(|error| error.to_string())?.to_topic_map();
+        // A group that has committed nothing has a negative offset.
+        let number = |offset: &Offset| offset.to_raw().unwrap_or(0).max(0);
+        match ends.to_topic_map().into_iter().find(|(partition, end)| number(&read[partition]) < number(end))
+        {
+            Some(((topic, partition), _)) => Err(format!("behind in partition {partition} of {topic}")),
+            None => Ok(()),
+        }
     }
 
     /// Sets the group's offsets in a topic back to zero. Kafka allows that once the group has no members.

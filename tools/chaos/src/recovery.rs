@@ -9,7 +9,7 @@ use serde_json::json;
 use sqlx::PgPool;
 use uuid::Uuid;
 
-use crate::calls::{Session, retry, send_until_answered, send_until_final};
+use crate::calls::{Session, retry, send_until_final};
 use crate::kafka::ConsumerGroup;
 
 /// The tables in which work waits outside Kafka, each with a count of the work that is older than `$1`.
@@ -79,40 +79,36 @@ impl Probe {
     async fn serving(&self, ended: Instant) -> Vec<Recovery> {
         let Self { show, artist, track, .. } = self;
         let (client, id) = (self.session.client().await, Uuid::new_v4().to_string());
+        let card = json!({ "amount": 100, "payment_method": "pm_card_visa" });
         let writes = [
             ("a play", 202, client.post("/plays", json!({ "id": id, "track_id": track }))),
             ("a show's edit", 200, client.patch(&format!("/shows/{show}"), json!({ "description": id }))),
             ("an artist's edit", 200, client.patch(&format!("/artists/{artist}"), json!({ "bio": id }))),
             ("a follow", 204, client.put(&format!("/notifications-svc/follows/shows/{show}"))),
+            ("a top-up", 201, client.post("/payments-svc/top-ups", card).key(&id)),
         ];
-        let writes = join_all(writes.map(async |(what, status, call)| {
-            send_until_answered(call).await.expect(status);
+        let served = writes.map(async |(what, status, call)| {
+            // A top-up gets 202 until the card is charged.
+            let not_yet: &[u16] = if status == 201 { &[202] } else { &[] };
+            send_until_final(not_yet, call).await.expect(status);
             Recovery { took: ended.elapsed(), last: what.into() }
-        }));
-        let top_up = async {
-            let card = json!({ "amount": 100, "payment_method": "pm_card_visa" });
-            send_until_final(&[202], client.post("/payments-svc/top-ups", card).key(&id)).await.expect(201);
-            Recovery { took: ended.elapsed(), last: "a top-up".into() }
-        };
-        let (mut served, top_up) = tokio::join!(writes, top_up);
-        served.push(top_up);
-        served
+        });
+        join_all(served).await
     }
 
     /// Waits until each queue has finished the work that it holds now.
     async fn drained(&self, ended: Instant) -> Vec<Recovery> {
         let now = Utc::now();
-        join_all(self.queues.iter().map(async |Queue { name, database, count_older }| {
-            retry(name, async || {
-                match sqlx::query_scalar(*count_older).bind(now).fetch_one(database).await {
-                    Ok(0_i64) => Ok(()),
-                    Ok(waiting) => Err(format!("{waiting} waiting")),
-                    Err(error) => Err(error.to_string()),
-                }
-            })
-            .await;
+        let drained = self.queues.iter().map(async |Queue { name, database, count_older }| {
+            let is_empty = async || match sqlx::query_scalar(*count_older).bind(now).fetch_one(database).await
+            {
+                Ok(0_i64) => Ok(()),
+                Ok(waiting) => Err(format!("{waiting} waiting")),
+                Err(error) => Err(error.to_string()),
+            };
+            retry(name, is_empty).await;
             Recovery { took: ended.elapsed(), last: name.clone() }
-        }))
-        .await
+        });
+        join_all(drained).await
     }
 }

@@ -111,7 +111,7 @@ async fn inject_faults(options: &Options, target: &Target, probe: &Probe, end: I
     let mut schedule = Schedule::new(options.seed, options.brokers == "3", target);
     while Instant::now() < end {
         let faults = schedule.next_round();
-        let names = Vec::from_iter(faults.iter().map(|fault| fault.describe(target)));
+        let names = Vec::from_iter(faults.iter().map(ToString::to_string));
         println!("{:4} s  {}", started.elapsed().as_secs(), names.join(" + "));
         join_all(faults.iter().map(|fault| fault.inject(target))).await;
         let round = Round { faults: names, recovery: probe.recovery(&target.groups).await };

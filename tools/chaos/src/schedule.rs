@@ -22,7 +22,7 @@ pub struct Schedule<'a> {
     rng: Rng,
     has_followers: bool,
     target: &'a Target,
-    deck: Vec<Fault>,
+    deck: Vec<Fault<'a>>,
 }
 
 impl<'a> Schedule<'a> {
@@ -31,7 +31,7 @@ impl<'a> Schedule<'a> {
     }
 
     /// One fault, or two that break different things.
-    pub fn next_round(&mut self) -> Vec<Fault> {
+    pub fn next_round(&mut self) -> Vec<Fault<'a>> {
         if self.deck.is_empty() {
             self.shuffle();
         }
@@ -51,18 +51,19 @@ impl<'a> Schedule<'a> {
         }
         kinds.extend([(); 4].map(|()| Kind::Kill(self.process())));
         kinds.extend([(); 3].map(|()| Kind::Freeze(self.process())));
-        kinds.extend(
-            LINK_FAULTS.map(|fault| Kind::Network { path: self.rng.usize(..network.paths.len()), fault }),
-        );
-        let group = self.rng.usize(..groups.len());
-        kinds.push(Kind::Redeliver { group, topic: self.pick(&groups[group].topics) });
+        for fault in LINK_FAULTS {
+            kinds.push(Kind::Network(self.pick(&network.paths), fault));
+        }
+        let group = self.pick(groups);
+        let topic = *self.pick(&group.topics);
+        kinds.push(Kind::Redeliver(group, topic));
         if self.has_followers {
-            kinds.extend([topics::PLAYS, self.pick(&topics::ALL)].map(|topic| Kind::KillLeader { topic }));
+            kinds.extend([topics::PLAYS, *self.pick(&topics::ALL)].map(Kind::KillLeader));
         }
 
         self.rng.shuffle(&mut kinds);
         for kind in kinds {
-            let is_long = matches!(kind, Kind::KillLeader { .. }) || self.rng.u8(..5) == 0;
+            let is_long = matches!(kind, Kind::KillLeader(_)) || self.rng.u8(..5) == 0;
             let lasts = Duration::from_millis(self.rng.u64(if is_long { LONG } else { SHORT }));
             self.deck.push(Fault { kind, lasts });
         }
@@ -70,14 +71,14 @@ impl<'a> Schedule<'a> {
 
     /// The gateway, one replica of a service, or all of its replicas.
     fn process(&mut self) -> String {
-        let name = self.pick(&Vec::from_iter(system::programs()));
+        let name = *self.pick(&Vec::from_iter(system::programs()));
         let has_replicas = system::find(name).is_some_and(|service| !service.outside);
-        let replica = if has_replicas { self.pick(&["", ".1", ".2"]) } else { "" };
+        let replica = if has_replicas { *self.pick(&["", ".1", ".2"]) } else { "" };
         format!("{name}{replica}")
     }
 
-    fn pick(&mut self, choices: &[&'static str]) -> &'static str {
-        choices[self.rng.usize(..choices.len())]
+    fn pick<'c, T>(&mut self, choices: &'c [T]) -> &'c T {
+        &choices[self.rng.usize(..choices.len())]
     }
 }
 
@@ -85,8 +86,8 @@ impl<'a> Schedule<'a> {
 /// cut the other short.
 fn resource(fault: &Fault) -> &'static str {
     match fault.kind {
-        Kind::Kill(_) | Kind::Freeze(_) | Kind::KillLeader { .. } | Kind::Redeliver { .. } => "processes",
-        Kind::Network { .. } => "network",
+        Kind::Kill(_) | Kind::Freeze(_) | Kind::KillLeader(_) | Kind::Redeliver(..) => "processes",
+        Kind::Network(..) => "network",
         Kind::DropSlot => "slot",
         Kind::MoveSlice(_) => "slices",
     }

@@ -61,21 +61,25 @@ impl Author {
     pub async fn act(&mut self, market: &Market) {
         let (client, records) = (self.session.client().await, &mut self.records);
         let (title, price) = (format!("{} {}", self.id, Uuid::new_v4()), self.rng.u32(100..400));
+        let create = async |path: &str, thing: Value, record: &mut Record| {
+            let call = client.post(path, thing).key(&Uuid::new_v4().to_string());
+            let created = send_until_answered(call).await.expect(201);
+            record.acknowledge(&title);
+            id(&created)
+        };
         match self.rng.u8(..20) {
             0..4 => {
                 let tracks = json!([{ "title": "Side A", "duration_seconds": 180 }]);
                 let release = json!({ "title": title, "price": price, "copies": 3, "tracks": tracks });
                 let path = format!("/musician-svc/artists/{}/releases", self.artist);
-                let created = create(&client, &path, release, &title, &mut records.releases).await;
+                let created = create(&path, release, &mut records.releases).await;
                 market.releases.borrow_mut().push(created);
             }
-            4..6 => drop(
-                create(&client, "/artists", json!({ "name": title }), &title, &mut records.artists).await,
-            ),
+            4..6 => drop(create("/artists", json!({ "name": title }), &mut records.artists).await),
             6..9 => {
                 let show = json!({ "title": title, "price": price });
-                let created = create(&client, "/shows", show, &title, &mut records.shows).await;
-                self.paid_shows.push((created.clone(), title));
+                let created = create("/shows", show, &mut records.shows).await;
+                self.paid_shows.push((created.clone(), title.clone()));
                 market.shows.borrow_mut().push((created.clone(), price));
                 self.to_delete = Some(created);
             }
@@ -87,16 +91,13 @@ impl Author {
             }
             10..13 if let Some(episode) = self.to_edit.take() => {
                 let edit = json!({ "description": EDITED });
-                send_until_answered(client.patch(&format!("/podcasts-svc/episodes/{episode}"), edit))
-                    .await
-                    .expect(200);
+                let call = client.patch(&format!("/podcasts-svc/episodes/{episode}"), edit);
+                send_until_answered(call).await.expect(200);
                 records.edits.acknowledge(&episode);
             }
             _ => {
                 let path = format!("/podcasts-svc/shows/{}/episodes", self.show);
-                self.to_edit = Some(
-                    create(&client, &path, json!({ "title": title }), &title, &mut records.episodes).await,
-                );
+                self.to_edit = Some(create(&path, json!({ "title": title }), &mut records.episodes).await);
             }
         }
     }
@@ -123,6 +124,7 @@ impl Author {
         let edited = episodes.iter().filter(|episode| episode["description"] == EDITED);
         let (gone_ids, gone_titles): (Vec<_>, Vec<_>) =
             self.paid_shows.iter().filter(|(_, title)| !shows.contains(title)).cloned().unzip();
+        let published = column(episodes.iter().chain(&releases), "id");
         let announced = self.announced(kafka).await;
         [
             records.episodes.compare("episode", &column(&episodes, "title")),
@@ -135,11 +137,7 @@ impl Author {
             // A show that is lost counts here as deleted, and then as a deletion that was never asked for.
             records.shows.without(&gone_titles).compare("show", &shows),
             records.deletions.compare("deletion of show", &gone_ids),
-            once_each(
-                "notification",
-                column(episodes.iter().chain(&releases), "id"),
-                column(&news, "subject_id"),
-            ),
+            once_each("notification", published, column(&news, "subject_id")),
         ]
         .concat()
     }
@@ -147,20 +145,10 @@ impl Author {
     /// The titles in the show's events, in Kafka's order. A relay may repeat an event, and only the first counts.
     async fn announced(&self, kafka: &ClientConfig) -> Vec<String> {
         let (records, mut seen) = (testkit::records(kafka, topics::EPISODES).await, HashSet::new());
-        let events =
-            records.iter().filter(|record| record.key() == Some(self.show.as_bytes())).map(|record| {
-                serde_json::from_slice::<Value>(record.payload().unwrap_or_default())
-                    .expect("an event is JSON")
-            });
+        let own = records.iter().filter(|record| record.key() == Some(self.show.as_bytes()));
+        let payloads = own.map(|record| record.payload().unwrap_or_default());
+        let events = payloads.map(|json| serde_json::from_slice::<Value>(json).expect("an event is JSON"));
         let first_copies = events.filter(|event| seen.insert(id(event)));
         first_copies.map(|event| event["data"]["title"].as_str().expect("a title").to_owned()).collect()
     }
-}
-
-/// Returns the new thing's id.
-async fn create(client: &Client, path: &str, thing: Value, title: &str, record: &mut Record) -> String {
-    let created =
-        send_until_answered(client.post(path, thing).key(&Uuid::new_v4().to_string())).await.expect(201);
-    record.acknowledge(title);
-    id(&created)
 }
