@@ -1,30 +1,25 @@
 //! `pymusic dead-letters`: the events that a consumer has given up on.
 
+use std::collections::BTreeSet;
 use std::io::Write;
 
 use anyhow::{Result, ensure};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use clap::{ArgGroup, Args, Subcommand};
-use contracts::operations::{self, DeadLetter, DeadLetterDetails, DeadLettersChanged};
+use contracts::operations::{DeadLetter, DeadLetterDetails, DeadLetters, DeadLettersChanged};
 use serde_json::json;
 use uuid::Uuid;
 
-use crate::{Client, Deployment, print_table, printable};
+use crate::{Client, print_table, printable};
 
 /// The most dead letters that one call to the console lists or changes.
 const PAGE: usize = 200;
 /// Keeps a row of the list on one line. `show` has the rest.
 const REASON_WIDTH: usize = 70;
 
-#[derive(Args)]
-pub struct DeadLetters {
-    #[command(subcommand)]
-    action: Option<Action>,
-}
-
 #[derive(Subcommand)]
-enum Action {
+pub enum Action {
     /// List them, newest first (the default)
     List(Filter),
     /// Show one: its reason, its bytes and what waits behind it
@@ -42,7 +37,7 @@ enum Action {
 }
 
 #[derive(Args, Default)]
-struct Filter {
+pub struct Filter {
     /// Those of this service
     #[arg(long)]
     service: Option<String>,
@@ -53,7 +48,7 @@ struct Filter {
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("which").required(true).multiple(true).args(["ids", "all", "service", "topic"]))]
-struct Choice {
+pub struct Choice {
     /// Their ids
     #[arg(conflicts_with_all = ["all", "service", "topic"])]
     ids: Vec<Uuid>,
@@ -64,15 +59,12 @@ struct Choice {
     filter: Filter,
 }
 
-impl DeadLetters {
-    pub async fn run(self, deployment: &Deployment) -> Result<()> {
-        let admin = deployment.admin().await?;
-        match self.action.unwrap_or(Action::List(Filter::default())) {
-            Action::List(filter) => list(&admin, &filter).await,
-            Action::Show { id, raw } => show(&admin, id, raw).await,
-            Action::Replay(choice) => change(&admin, choice, "replay").await,
-            Action::Discard(choice) => change(&admin, choice, "discard").await,
-        }
+pub async fn run(action: Option<Action>, admin: &Client) -> Result<()> {
+    match action.unwrap_or(Action::List(Filter::default())) {
+        Action::List(filter) => list(admin, &filter).await,
+        Action::Show { id, raw } => show(admin, id, raw).await,
+        Action::Replay(choice) => change(admin, choice, "replay").await,
+        Action::Discard(choice) => change(admin, choice, "discard").await,
     }
 }
 
@@ -88,7 +80,7 @@ async fn list(admin: &Client, filter: &Filter) -> Result<()> {
     } else if unavailable.is_empty() {
         println!("No dead letters.");
     }
-    all_answered(&unavailable)
+    all_answered(unavailable)
 }
 
 async fn show(admin: &Client, id: Uuid, raw: bool) -> Result<()> {
@@ -113,7 +105,7 @@ async fn show(admin: &Client, id: Uuid, raw: bool) -> Result<()> {
 
 /// `action` is `replay` or `discard`.
 async fn change(admin: &Client, choice: Choice, action: &str) -> Result<()> {
-    let (mut ids, mut unavailable) = (choice.ids.clone(), Vec::new());
+    let (mut ids, mut unavailable) = (choice.ids.clone(), BTreeSet::new());
     if ids.is_empty() {
         let dead_letters;
         (dead_letters, unavailable) = find(admin, &choice.filter).await?;
@@ -130,20 +122,19 @@ async fn change(admin: &Client, choice: Choice, action: &str) -> Result<()> {
     }
     println!("{} {action}ed.", changed.len());
 
-    all_answered(&unavailable)?;
+    all_answered(unavailable)?;
     let missing: Vec<_> = choice.ids.iter().filter(|id| !changed.contains(id)).map(Uuid::to_string).collect();
     ensure!(missing.is_empty(), "no such dead letter: {}", missing.join(", "));
     Ok(())
 }
 
 /// The dead letters that pass the filter, and the services that might have more but did not answer.
-async fn find(admin: &Client, filter: &Filter) -> Result<(Vec<DeadLetter>, Vec<String>)> {
+async fn find(admin: &Client, filter: &Filter) -> Result<(Vec<DeadLetter>, BTreeSet<String>)> {
     let passes =
         |wanted: &Option<String>, value: &String| wanted.as_ref().is_none_or(|wanted| wanted == value);
-    let (mut dead_letters, mut unavailable, mut after) = (Vec::new(), Vec::new(), String::new());
+    let (mut dead_letters, mut unavailable, mut after) = (Vec::new(), BTreeSet::new(), String::new());
     loop {
-        let mut page: operations::DeadLetters =
-            admin.get(&format!("/admin/dead-letters?limit={PAGE}{after}")).await?;
+        let mut page: DeadLetters = admin.get(&format!("/admin/dead-letters?limit={PAGE}{after}")).await?;
         page.items.retain(|dead_letter| {
             passes(&filter.service, &dead_letter.service) && passes(&filter.topic, &dead_letter.topic)
         });
@@ -154,10 +145,8 @@ async fn find(admin: &Client, filter: &Filter) -> Result<(Vec<DeadLetter>, Vec<S
     }
 }
 
-fn all_answered(unavailable: &[String]) -> Result<()> {
-    let mut services = unavailable.to_vec();
-    services.sort();
-    services.dedup();
+fn all_answered(unavailable: BTreeSet<String>) -> Result<()> {
+    let services = Vec::from_iter(unavailable);
     ensure!(services.is_empty(), "no answer from {}, so some may be left out", services.join(", "));
     Ok(())
 }

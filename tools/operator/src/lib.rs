@@ -21,13 +21,25 @@ pub use status::print_status;
 #[derive(Subcommand)]
 pub enum Command {
     /// Show the events that a request caused, and who has handled each
-    Trace(trace::Trace),
+    Trace {
+        /// The `x-request-id` header of any reply
+        request_id: String,
+    },
     /// List, show, replay and discard the events that a consumer has given up on
-    DeadLetters(dead_letters::DeadLetters),
+    DeadLetters {
+        #[command(subcommand)]
+        action: Option<dead_letters::Action>,
+    },
     /// List, retry and discard the mail that is not going out
-    Mails(mails::Mails),
+    Mails {
+        #[command(subcommand)]
+        action: Option<mails::Action>,
+    },
     /// List, show and retry the orders' sagas
-    Sagas(sagas::Sagas),
+    Sagas {
+        #[command(subcommand)]
+        action: Option<sagas::Action>,
+    },
     /// Rebuild the artists' statistics
     #[command(subcommand)]
     Stats(stats::Stats),
@@ -41,10 +53,10 @@ pub enum Command {
 impl Command {
     pub async fn run(self, deployment: &Deployment) -> Result<()> {
         match self {
-            Self::Trace(trace) => trace.run(deployment).await,
-            Self::DeadLetters(dead_letters) => dead_letters.run(deployment).await,
-            Self::Mails(mails) => mails.run(deployment).await,
-            Self::Sagas(sagas) => sagas.run(deployment).await,
+            Self::Trace { request_id } => trace::run(&request_id, deployment).await,
+            Self::DeadLetters { action } => dead_letters::run(action, &deployment.admin().await?).await,
+            Self::Mails { action } => mails::run(action, &deployment.admin().await?).await,
+            Self::Sagas { action } => sagas::run(action, deployment).await,
             Self::Stats(stats) => stats.run(deployment).await,
             Self::Strangler(slices) => slices.run(deployment).await,
             Self::Import(import) => import.run(deployment).await,

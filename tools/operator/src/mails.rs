@@ -7,19 +7,13 @@ use contracts::operations::{MailIds, MailState, UnsentMail};
 use reqwest::Method;
 use uuid::Uuid;
 
-use crate::{Client, Deployment, print_table, printable};
+use crate::{Client, print_table, printable};
 
 /// The most mails that one call to the console lists or changes.
 const PAGE: usize = 200;
 
-#[derive(Args)]
-pub struct Mails {
-    #[command(subcommand)]
-    action: Option<Action>,
-}
-
 #[derive(Subcommand)]
-enum Action {
+pub enum Action {
     /// List the mail that has failed, newest first (the default)
     List {
         /// List instead the mail that waits because the server is down or refuses us
@@ -34,7 +28,7 @@ enum Action {
 
 #[derive(Args)]
 #[group(required = true, multiple = false)]
-struct Choice {
+pub struct Choice {
     /// Their ids
     ids: Vec<Uuid>,
     /// Every failed mail
@@ -42,32 +36,27 @@ struct Choice {
     all: bool,
 }
 
-impl Mails {
-    pub async fn run(self, deployment: &Deployment) -> Result<()> {
-        let admin = deployment.admin().await?;
-        match self.action.unwrap_or(Action::List { blocked: false }) {
-            Action::List { blocked: false } => {
-                print(find(&admin, MailState::Failed).await?, "No failed mail.")
-            }
-            Action::List { blocked: true } => {
-                print(find(&admin, MailState::Blocked).await?, "No blocked mail.")
-            }
-            Action::Retry(choice) => change(&admin, choice, "/admin/mails/retry", "to be sent again").await?,
-            Action::Discard(choice) => change(&admin, choice, "/admin/mails/discard", "discarded").await?,
-        }
-        Ok(())
+pub async fn run(action: Option<Action>, admin: &Client) -> Result<()> {
+    match action.unwrap_or(Action::List { blocked: false }) {
+        Action::List { blocked: false } => list(admin, MailState::Failed, "No failed mail.").await,
+        Action::List { blocked: true } => list(admin, MailState::Blocked, "No blocked mail.").await,
+        Action::Retry(choice) => change(admin, choice, "/admin/mails/retry", "to be sent again").await,
+        Action::Discard(choice) => change(admin, choice, "/admin/mails/discard", "discarded").await,
     }
 }
 
-fn print(mails: Vec<UnsentMail>, if_none: &str) {
+async fn list(admin: &Client, state: MailState, if_none: &str) -> Result<()> {
+    let mails = find(admin, state).await?;
     if mails.is_empty() {
-        return println!("{if_none}");
+        println!("{if_none}");
+        return Ok(());
     }
     let row = |UnsentMail { id, recipient, reason, tries, created_at, .. }| {
         let (written, to) = (created_at.format("%F %T"), recipient.unwrap_or_default());
         [id.to_string(), written.to_string(), printable(&to), tries.to_string(), printable(&reason)]
     };
     print_table(["id", "written (UTC)", "to", "tries", "reason"], mails.into_iter().map(row));
+    Ok(())
 }
 
 async fn change(admin: &Client, choice: Choice, path: &str, outcome: &str) -> Result<()> {
@@ -94,9 +83,7 @@ async fn find(admin: &Client, state: MailState) -> Result<Vec<UnsentMail>> {
         let page: List<UnsentMail> =
             admin.send(request.query(&[("state", state)]).query(&[("after", after)])).await?;
         mails.extend(page.items);
-        after = page.next;
-        if after.is_none() {
-            return Ok(mails);
-        }
+        let Some(next) = page.next else { return Ok(mails) };
+        after = Some(next);
     }
 }

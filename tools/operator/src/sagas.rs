@@ -3,21 +3,15 @@
 use anyhow::Result;
 use api::List;
 use chrono::SecondsFormat;
-use clap::{Args, Subcommand};
+use clap::Subcommand;
 use saga::Report;
 use serde::Serialize;
 use uuid::Uuid;
 
 use crate::{Deployment, print_table};
 
-#[derive(Args)]
-pub struct Sagas {
-    #[command(subcommand)]
-    action: Option<Action>,
-}
-
 #[derive(Subcommand)]
-enum Action {
+pub enum Action {
     /// List the newest sagas (the default)
     List {
         /// Only those in this state
@@ -39,22 +33,20 @@ enum Action {
     },
 }
 
-impl Sagas {
-    pub async fn run(self, deployment: &Deployment) -> Result<()> {
-        let admin = deployment.admin().await?;
-        match self.action.unwrap_or(Action::List { state: None, after: None }) {
-            Action::List { state, after } => {
-                let request = admin.request(reqwest::Method::GET, "/admin/sagas");
-                print_list(admin.send(request.query(&[("state", state), ("after", after)])).await?);
-            }
-            Action::Show { id } => print_saga(&admin.get(&format!("/admin/sagas/{id}")).await?),
-            Action::Retry { id } => {
-                admin.post::<Report>(&format!("/admin/sagas/{id}/retry"), &()).await?;
-                println!("It is being tried again. To see how that went: {} sagas show {id}", deployment.cli);
-            }
+pub async fn run(action: Option<Action>, deployment: &Deployment) -> Result<()> {
+    let admin = deployment.admin().await?;
+    match action.unwrap_or(Action::List { state: None, after: None }) {
+        Action::List { state, after } => {
+            let request = admin.request(reqwest::Method::GET, "/admin/sagas");
+            print_list(admin.send(request.query(&[("state", state), ("after", after)])).await?);
         }
-        Ok(())
+        Action::Show { id } => print_saga(&admin.get(&format!("/admin/sagas/{id}")).await?),
+        Action::Retry { id } => {
+            admin.post::<Report>(&format!("/admin/sagas/{id}/retry"), &()).await?;
+            println!("It is being tried again. To see how that went: {} sagas show {id}", deployment.cli);
+        }
     }
+    Ok(())
 }
 
 fn print_list(page: List<Report>) {
@@ -71,11 +63,8 @@ fn print_list(page: List<Report>) {
 fn print_saga(saga: &Report) {
     let reason = saga.reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
     println!("Saga     {} {}\nState    {}{reason}", saga.name, saga.id, word(saga.state));
-    println!(
-        "Started  {}\nData     {}",
-        saga.started_at.to_rfc3339_opts(SecondsFormat::Millis, true),
-        saga.data
-    );
+    println!("Started  {}", saga.started_at.to_rfc3339_opts(SecondsFormat::Millis, true));
+    println!("Data     {}", saga.data);
     if let Some(error) = &saga.error {
         let step = saga.step.as_deref().unwrap_or("the outcome");
         println!("Failing  {step}, {} times so far: {error}", saga.failures);
@@ -85,10 +74,8 @@ fn print_saga(saga: &Report) {
         let after = format!("{} ms", (*at - saga.started_at).num_milliseconds());
         [after, word(action), word(step), word(outcome), failures.to_string(), word(error)]
     };
-    print_table(
-        ["after", "action", "step", "outcome", "failures", "last error"],
-        saga.history.iter().map(row),
-    );
+    let header = ["after", "action", "step", "outcome", "failures", "last error"];
+    print_table(header, saga.history.iter().map(row));
 }
 
 /// A value as the API spells it, or nothing for `None`.

@@ -24,21 +24,14 @@ pub async fn print_status(deployment: &Deployment, json: bool) -> Result<()> {
 }
 
 fn print_report(report: &SystemStatus) {
-    print_table(
-        ["service", "answering", "unsent events", "breakers not closed"],
-        report.services.iter().map(service_row),
-    );
+    let header = ["service", "answering", "unsent events", "breakers not closed"];
+    print_table(header, report.services.iter().map(service_row));
     println!();
-    print_table(
-        ["consumer", "lag"],
-        report.consumers.iter().map(|consumer| [consumer.name.clone(), or_unknown(consumer.lag)]),
-    );
+    let lags = report.consumers.iter().map(|consumer| [consumer.name.clone(), or_unknown(consumer.lag)]);
+    print_table(["consumer", "lag"], lags);
     println!("\nDead letters  {}\nStuck sagas   {}", report.dead_letters, report.stuck_sagas);
-    println!(
-        "Failed mail   {}\nBlocked mail  {}",
-        or_unknown(report.failed_mails),
-        or_unknown(report.blocked_mails)
-    );
+    println!("Failed mail   {}", or_unknown(report.failed_mails));
+    println!("Blocked mail  {}", or_unknown(report.blocked_mails));
 }
 
 fn or_unknown(count: Option<impl ToString>) -> String {

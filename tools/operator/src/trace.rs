@@ -1,36 +1,27 @@
 //! `pymusic trace`: the tree of events that a request caused, and who has handled each.
 
 use anyhow::{Result, ensure};
-use clap::Args;
-use contracts::operations::{self, TracedEvent};
+use contracts::operations::{Trace, TracedEvent};
 
 use crate::Deployment;
 
-#[derive(Args)]
-pub struct Trace {
-    /// The `x-request-id` header of any reply
-    request_id: String,
-}
+pub async fn run(request_id: &str, deployment: &Deployment) -> Result<()> {
+    let is_plain = |char: char| char.is_ascii_alphanumeric() || "-_.".contains(char);
+    ensure!(request_id.chars().all(is_plain), "a request id has only letters, digits and - _ .");
+    let path = format!("/admin/trace/{request_id}");
+    let Trace { events, complete } = deployment.admin().await?.get(&path).await?;
 
-impl Trace {
-    pub async fn run(self, deployment: &Deployment) -> Result<()> {
-        let is_plain = |char: char| char.is_ascii_alphanumeric() || "-_.".contains(char);
-        ensure!(self.request_id.chars().all(is_plain), "a request id has only letters, digits and - _ .");
-        let path = format!("/admin/trace/{}", self.request_id);
-        let operations::Trace { events, complete } = deployment.admin().await?.get(&path).await?;
-
-        println!("request {}", self.request_id);
-        // An event whose cause is not among the events follows from the request itself.
-        let is_root = |event: &&TracedEvent| !events.iter().any(|other| is_cause_of(other, event));
-        print_branches(&events.iter().filter(is_root).collect::<Vec<_>>(), &events, "");
-        if events.is_empty() {
-            println!("No event of this request is in Kafka. It caused none, or they are still in an outbox.");
-        }
-        if !complete {
-            println!("The topics are too long to read to their end, so later events may be missing.");
-        }
-        Ok(())
+    println!("request {request_id}");
+    // An event whose cause is not among the events follows from the request itself.
+    let is_root = |event: &&TracedEvent| !events.iter().any(|other| is_cause_of(other, event));
+    print_branches(&events.iter().filter(is_root).collect::<Vec<_>>(), &events, "");
+    if events.is_empty() {
+        println!("No event of this request is in Kafka. It caused none, or they are still in an outbox.");
     }
+    if !complete {
+        println!("The topics are too long to read to their end, so later events may be missing.");
+    }
+    Ok(())
 }
 
 fn print_branches(branches: &[&TracedEvent], all: &[TracedEvent], indent: &str) {
