@@ -79,10 +79,8 @@ impl Control {
                 None => "did not exit in time, and was killed".into(),
             },
             Self::Start { set, .. } => {
-                ensure!(
-                    set.is_empty() || !["kafka", "postgres"].contains(&unit.name),
-                    "--set is for services"
-                );
+                let is_server = ["kafka", "postgres"].contains(&unit.name);
+                ensure!(set.is_empty() || !is_server, "--set is for services");
                 unit.start(&set.iter().cloned().collect()).await?;
                 "is ready".into()
             }

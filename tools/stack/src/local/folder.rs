@@ -26,13 +26,9 @@ pub fn create(dir: &Path) -> Result<()> {
     created.with_context(|| format!("cannot create {}", dir.display()))
 }
 
-/// Makes this process the folder's supervisor, for as long as it is kept.
-pub struct Claim {
-    _lock: File,
-    pub follows_a_kill: bool,
-}
-
-pub async fn claim(dir: &Path) -> Result<Claim> {
+/// Makes this process the folder's supervisor, for as long as it keeps the file. Also says whether the supervisor
+/// before it was killed.
+pub async fn claim(dir: &Path) -> Result<(File, bool)> {
     let lock = File::options().create(true).append(true).open(dir.join(LOCK));
     let mut lock = lock.with_context(|| format!("cannot write in {}", dir.display()))?;
     let started = Instant::now();
@@ -49,7 +45,7 @@ pub async fn claim(dir: &Path) -> Result<Claim> {
     // ours.
     let follows_a_kill = Stack::forget(dir);
     lock.write_all(std::process::id().to_string().as_bytes())?;
-    Ok(Claim { _lock: lock, follows_a_kill })
+    Ok((lock, follows_a_kill))
 }
 
 /// The process that runs the stack in `dir`, if one does.

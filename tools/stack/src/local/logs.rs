@@ -35,24 +35,17 @@ struct Log {
 impl Logs {
     pub fn run(self, dir: &Path) -> Result<()> {
         let mut logs = Vec::new();
-        for entry in
-            fs::read_dir(dir.join("logs")).with_context(|| format!("{} has no logs", dir.display()))?
-        {
+        let files =
+            fs::read_dir(dir.join("logs")).with_context(|| format!("{} has no logs", dir.display()))?;
+        for entry in files {
             let path = entry?.path();
             let label = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-            logs.push(Log {
-                label,
-                file: BufReader::new(File::open(path)?),
-                time: String::new(),
-                unfinished: Vec::new(),
-            });
+            let file = BufReader::new(File::open(path)?);
+            logs.push(Log { label, file, time: String::new(), unfinished: Vec::new() });
         }
         for name in &self.names {
-            ensure!(
-                logs.iter().any(|log| log.is_of(name)),
-                "there is no log of `{name}` in {}",
-                dir.display()
-            );
+            let has_log = logs.iter().any(|log| log.is_of(name));
+            ensure!(has_log, "there is no log of `{name}` in {}", dir.display());
         }
         logs.retain(|log| self.names.is_empty() || self.names.iter().any(|name| log.is_of(name)));
         match self.print(&mut logs) {

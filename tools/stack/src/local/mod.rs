@@ -11,7 +11,6 @@ mod ports;
 mod supervisor;
 mod unit;
 mod up;
-mod variables;
 
 pub use control::Control;
 pub use folder::{down, supervisor_of};

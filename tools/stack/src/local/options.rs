@@ -1,7 +1,9 @@
-//! The flags of `pymusic up`.
+//! The flags of `pymusic up`, and the user's own `PYMUSIC_` variables. Each variable is obeyed, or refused with the
+//! reason. A flag wins over its variable.
 
 use std::num::NonZeroU32;
 
+use anyhow::{Result, anyhow, ensure};
 use clap::builder::PossibleValuesParser;
 use clap::{Args, value_parser};
 use url::Url;
@@ -63,6 +65,34 @@ pub struct RelayChoice {
 }
 
 impl Up {
+    /// Fills in what the flags leave open, by the rules that a service follows: `NAME_FILE` counts as `NAME`.
+    pub(super) fn with_variables(mut self) -> Result<Self> {
+        refuse_addresses()?;
+        self.no_demo |= settings::optional("PYMUSIC_DEMO")? == Some(false);
+        self.legacy |= settings::optional("PYMUSIC_LEGACY")? == Some(true);
+        self.rate_limit = self.rate_limit.or(settings::optional("PYMUSIC_RATE_LIMIT")?);
+        self.postgres = self.postgres.or(settings::optional(POSTGRES_URL)?);
+        self.smtp = self.smtp.or(settings::optional(SMTP_URL)?);
+        self.kafka = self.kafka.or(settings::optional("PYMUSIC_KAFKA")?);
+        ensure!(
+            self.kafka.is_none() || self.brokers.is_none(),
+            "--brokers starts a Kafka of the stack's own, but PYMUSIC_KAFKA names yours: leave one of them out"
+        );
+        if let Some(relay) = settings::optional::<String>("PYMUSIC_RELAY")?.filter(|_| self.relay.is_empty())
+        {
+            let choice =
+                relay_choice(&relay).map_err(|error| anyhow!("PYMUSIC_RELAY is not valid: {error}"))?;
+            self.relay.push(choice);
+        }
+        // Many other programs read this one, so it is no reason to refuse a start.
+        if is_set("DATABASE_URL") {
+            eprintln!(
+                "DATABASE_URL is not used: each service has its own database. --postgres picks the server."
+            );
+        }
+        Ok(self)
+    }
+
     /// The services whose relay reads the write-ahead log. The last flag that covers a service wins.
     pub fn cdc_services(&self, server_offers_cdc: bool) -> Vec<&'static str> {
         let uses_cdc = |name: &&str| {
@@ -75,7 +105,7 @@ impl Up {
     }
 }
 
-pub fn relay_choice(text: &str) -> Result<RelayChoice, String> {
+fn relay_choice(text: &str) -> Result<RelayChoice, String> {
     let (service, relay) =
         text.split_once('=').map_or((None, text), |(service, relay)| (Some(service), relay));
     if let Some(unknown) = service.filter(|name| system::find(name).is_none()) {
@@ -85,6 +115,24 @@ pub fn relay_choice(text: &str) -> Result<RelayChoice, String> {
         "poll" | "cdc" => Ok(RelayChoice { service: service.map(String::from), cdc: relay == "cdc" }),
         _ => Err("the relay is `poll` or `cdc`".into()),
     }
+}
+
+/// The stack has many processes, so one address cannot be meant for them all.
+fn refuse_addresses() -> Result<()> {
+    let urls =
+        system::programs().flat_map(|name| [system::url_variable(name), system::internal_url_variable(name)]);
+    for name in urls.chain(["PYMUSIC_LISTEN".into(), "PYMUSIC_INTERNAL_LISTEN".into()]) {
+        ensure!(
+            !is_set(&name),
+            "{name} is set, but `up` gives each service its addresses. Unset it. \
+                 --base-port moves them all, and `pymusic start NAME --set {name}=…` changes it for one service"
+        );
+    }
+    Ok(())
+}
+
+fn is_set(name: &str) -> bool {
+    !matches!(settings::optional::<String>(name), Ok(None))
 }
 
 fn optional_parts() -> PossibleValuesParser {

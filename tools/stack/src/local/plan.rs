@@ -8,11 +8,9 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use servers::{Broker, Kafka, Postgres};
 
-use super::environment::{self, Environment};
-use super::folder::Claim;
 use super::ports::{self, MAX_SERVICES, Ports};
 use super::unit::{Program, Unit};
-use super::{Up, folder};
+use super::{Up, environment, folder};
 use crate::{Secrets, Stack, databases, gateway};
 use operator::Client;
 
@@ -27,7 +25,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub async fn new(up: &Up, dir: &Path, claim: &Claim, secrets: &Secrets) -> Result<Self> {
+    pub async fn new(up: &Up, dir: &Path, after_a_kill: bool, secrets: &Secrets) -> Result<Self> {
         ensure!(
             system::services().len() <= MAX_SERVICES,
             "there are ports for {MAX_SERVICES} services at most"
@@ -40,7 +38,7 @@ impl Plan {
             listeners.extend((0..replicas).map(|replica| (service.name, ports.service(index, replica))));
         }
         let control_port = ports.supervisor();
-        let (mut units, postgres, kafka) = servers(up, dir, claim, secrets, ports).await?;
+        let (mut units, postgres, kafka) = servers(up, dir, after_a_kill, secrets, ports).await?;
 
         let mut stack = Stack::new(dir, ports::url(up.base_port), postgres, kafka, secrets)?;
         stack.rate_limit = up.rate_limit;
@@ -58,17 +56,25 @@ impl Plan {
             );
         }
         let cdc_services = up.cdc_services(offers_cdc);
+        let binary = std::env::current_exe()?;
+        let serve = |name: &'static str, replica: usize, flags: &[OsString], environment| {
+            let (binary, log) = (binary.clone(), log(dir, name, replica + 1));
+            let arguments = [&[name.into()], flags].concat();
+            let internal = Client::visitor(&stack.internal[name][replica])?;
+            let program = Program::Serve { binary, arguments, environment, log, internal };
+            anyhow::Ok(Unit::new(name, replica + 1, program))
+        };
         for service in system::services() {
             for replica in 0..stack.public[service.name].len() {
                 let cdc = cdc_services.contains(&service.name);
                 let environment = environment::of(service, replica, cdc, &stack, up, secrets)?;
-                units.push(serve(&stack, service.name, replica, &[], environment)?);
+                units.push(serve(service.name, replica, &[], environment)?);
             }
         }
         let listen = [&stack.public, &stack.internal].map(|urls| ports::address(&urls["gateway"][0]));
         let settings = gateway::configure(&dir.join("gateway"), &stack, listen)?;
         let flags = ["--config".into(), settings.into()];
-        units.push(serve(&stack, "gateway", 0, &flags, environment::inherited(None))?);
+        units.push(serve("gateway", 0, &flags, environment::inherited(None))?);
         Ok(Self { stack, units, cdc_services, control_port })
     }
 }
@@ -77,7 +83,7 @@ impl Plan {
 async fn servers(
     up: &Up,
     dir: &Path,
-    claim: &Claim,
+    after_a_kill: bool,
     secrets: &Secrets,
     mut ports: Ports,
 ) -> Result<(Vec<Unit>, String, String)> {
@@ -85,15 +91,11 @@ async fn servers(
     let count = if up.kafka.is_some() { 0 } else { up.brokers.or(folder::brokers(dir)).unwrap_or(1) };
     let broker = |index| {
         let ([port, controller_port], number) = (ports.broker(index), usize::from(index) + 1);
-        Broker {
-            dir: dir.join(format!("kafka/{number}")),
-            log: log(dir, "kafka", number),
-            port,
-            controller_port,
-        }
+        let data = dir.join(format!("kafka/{number}"));
+        Broker { dir: data, log: log(dir, "kafka", number), port, controller_port }
     };
     let brokers: Vec<_> = (0..count).map(broker).collect();
-    ports.check(if claim.follows_a_kill { AFTER_A_KILL } else { Duration::ZERO }).await?;
+    ports.check(if after_a_kill { AFTER_A_KILL } else { Duration::ZERO }).await?;
 
     let postgres = async {
         let Some(port) = postgres_port else { return Ok(None) };
@@ -114,29 +116,10 @@ async fn servers(
     let mut units =
         Vec::from_iter(postgres.map(|own| Unit::new("postgres", 1, Program::Postgres(own.into()))));
     if let Some(kafka) = kafka {
-        units.extend(
-            (0..count.into())
-                .map(|index| Unit::new("kafka", index + 1, Program::Broker(kafka.clone(), index))),
-        );
+        let unit = |index| Unit::new("kafka", index + 1, Program::Broker(kafka.clone(), index));
+        units.extend((0..count.into()).map(unit));
     }
     Ok((units, url.unwrap_or_default(), hosts.unwrap_or_default()))
-}
-
-fn serve(
-    stack: &Stack,
-    name: &'static str,
-    replica: usize,
-    flags: &[OsString],
-    environment: Environment,
-) -> Result<Unit> {
-    let program = Program::Serve {
-        binary: std::env::current_exe()?,
-        arguments: [&[name.into()], flags].concat(),
-        environment,
-        log: log(&stack.dir, name, replica + 1),
-        internal: Client::visitor(&stack.internal[name][replica])?,
-    };
-    Ok(Unit::new(name, replica + 1, program))
 }
 
 fn log(dir: &Path, name: &str, number: usize) -> PathBuf {

@@ -67,11 +67,10 @@ impl Supervisor {
     pub fn find(&self, name: &str) -> Result<Vec<&Unit>> {
         let found: Vec<_> =
             self.units.iter().filter(|unit| unit.name == name || unit.label() == name).collect();
-        let known = || self.units.iter().map(Unit::label).collect::<Vec<_>>().join(", ");
+        let known = self.units.iter().map(Unit::label).collect::<Vec<_>>().join(", ");
         ensure!(
             !found.is_empty(),
-            "this stack has no `{name}`. It has these, with or without the number: {}",
-            known()
+            "this stack has no `{name}`. It has these, with or without the number: {known}"
         );
         Ok(found)
     }

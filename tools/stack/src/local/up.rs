@@ -6,7 +6,6 @@ use std::sync::Arc;
 use anyhow::{Result, anyhow};
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::folder::Claim;
 use super::plan::Plan;
 use super::supervisor::{Supervisor, Tier};
 use super::{Up, control, detach, folder};
@@ -23,12 +22,12 @@ impl Up {
         }
 
         let up = self.with_variables()?;
-        let claim = folder::claim(dir).await?;
+        let (_lock, after_a_kill) = folder::claim(dir).await?;
         let stop = server::stop_signal()?;
         let mut hang_up = signal(SignalKind::hangup())?;
         let mut supervisor = None;
         let outcome = tokio::select! {
-            outcome = up.supervise(dir, &claim, &mut supervisor) => outcome,
+            outcome = up.supervise(dir, after_a_kill, &mut supervisor) => outcome,
             () = stop.cancelled() => Ok(()),
             _ = hang_up.recv() => Ok(()),
         };
@@ -43,11 +42,12 @@ impl Up {
     async fn supervise(
         &self,
         dir: &Path,
-        claim: &Claim,
+        after_a_kill: bool,
         handed_out: &mut Option<Arc<Supervisor>>,
     ) -> Result<()> {
         let secrets = Secrets::of(dir)?;
-        let Plan { stack, units, cdc_services, control_port } = Plan::new(self, dir, claim, &secrets).await?;
+        let Plan { stack, units, cdc_services, control_port } =
+            Plan::new(self, dir, after_a_kill, &secrets).await?;
         let supervisor = &*handed_out.insert(Arc::new(Supervisor::new(units, stack.clone())));
 
         eprintln!("Starting the servers");
@@ -69,10 +69,8 @@ impl Up {
             }
             let cli = how_to_call(dir);
             println!("{}", crate::greeting(&stack.gateway, &cli));
-            println!(
-                "{}",
-                if self.detach { format!("`{cli} down` stops it.") } else { "Ctrl-C stops it.".into() }
-            );
+            let stopper = if self.detach { format!("`{cli} down`") } else { "Ctrl-C".into() };
+            println!("{stopper} stops it.");
             supervisor.publish(|stack| stack.ready = true)?;
             std::future::pending().await
         };
