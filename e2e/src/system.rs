@@ -201,10 +201,8 @@ impl Drop for System {
             let logs = self.command(&["logs"]).output().map(|output| output.stdout).unwrap_or_default();
             let logs = String::from_utf8_lossy(&logs);
             let warnings: Vec<_> = logs.lines().filter(|line| is_warning(line)).collect();
-            eprintln!(
-                "The stack's last warnings:\n{}",
-                warnings[warnings.len().saturating_sub(30)..].join("\n")
-            );
+            let last = &warnings[warnings.len().saturating_sub(30)..];
+            eprintln!("The stack's last warnings:\n{}", last.join("\n"));
         }
         let mut to_restart: Vec<_> =
             self.to_restart.lock().iter().flat_map(|names| names.iter().cloned()).collect();

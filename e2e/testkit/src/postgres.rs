@@ -84,14 +84,4 @@ impl Postgres {
     pub async fn kill(&self) {
         self.process.lock().await.take();
     }
-
-    /// SIGSTOP.
-    pub async fn pause(&self) {
-        self.process.lock().await.as_mut().expect("PostgreSQL runs").pause();
-    }
-
-    /// SIGCONT.
-    pub async fn resume(&self) {
-        self.process.lock().await.as_mut().expect("PostgreSQL runs").resume();
-    }
 }

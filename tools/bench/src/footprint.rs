@@ -8,7 +8,6 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use e2e::{System, User};
 use futures::future::join_all;
-use serde_json::Value;
 use tokio::time::sleep;
 use uuid::Uuid;
 
@@ -40,14 +39,14 @@ pub async fn run(bench: &Bench, with_builds: bool) -> Result<Vec<Row>> {
     for _ in 0..bench.rounds {
         let start = restart(&system).await?;
         sleep(period).await;
-        let (before, resting) = (Use::of(&system, cpu_seconds).await?, Instant::now());
+        let (before, resting) = (Use::of(&system, cpu_seconds)?, Instant::now());
         sleep(period).await;
-        let cpu = Use::of(&system, cpu_seconds).await?.percent_since(&before, resting.elapsed());
-        let rest = Use::of(&system, proportional_megabytes).await?;
+        let cpu = Use::of(&system, cpu_seconds)?.percent_since(&before, resting.elapsed());
+        let rest = Use::of(&system, proportional_megabytes)?;
 
         let until = Instant::now() + period;
         join_all((0..LISTENERS).map(|_| listen(&ada, &track, &show, until))).await;
-        let load = Use::of(&system, proportional_megabytes).await?;
+        let load = Use::of(&system, proportional_megabytes)?;
 
         eprintln!(
             "% of a core at rest: {:.1?}\nMB at rest: {:.0?}\nMB under load: {:.0?}",
@@ -95,9 +94,8 @@ async fn listen(user: &User, track: &str, show: &str, until: Instant) {
 struct Use(BTreeMap<String, f64>);
 
 impl Use {
-    async fn of(system: &System, measure: fn(u32) -> Result<f64>) -> Result<Self> {
-        let status: Value = serde_json::from_str(&system.pymusic(&["status", "--json"]).await)?;
-        let parts: BTreeMap<String, Vec<u32>> = serde_json::from_value(status["processes"].clone())?;
+    fn of(system: &System, measure: fn(u32) -> Result<f64>) -> Result<Self> {
+        let parts: BTreeMap<String, Vec<u32>> = serde_json::from_value(system.status()["processes"].take())?;
         let gateway = parts.get("gateway").and_then(|ids| ids.first()).context("the gateway is down")?;
         let mut figures = BTreeMap::from([("supervisor".to_owned(), measure(parent(*gateway)?)?)]);
         for (name, ids) in parts {

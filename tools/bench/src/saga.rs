@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use self::shop::{BUYERS, Shop};
 use crate::frame::Bench;
-use crate::pgbench;
+use crate::pgbench::{self, Side};
 use crate::report::Row;
 
 /// As many connections as a service's pool has.
@@ -19,24 +19,18 @@ const SCRIPTS: [(&str, &str); 3] = [
     ("monolith", include_str!("../saga/monolith.sql")),
 ];
 
-#[derive(Clone, Copy, Debug)]
-enum Side {
-    Saga,
-    Pgbench,
-}
-
 pub async fn run(bench: &Bench) -> Result<Vec<Row>> {
     let shop = Shop::open().await;
     let bare = Bare::copy_of(&shop, bench).await?;
     shop.orders_a_second(1, false).await?;
-    let sides = [Side::Saga, Side::Pgbench];
+    let sides = [Side::Ours, Side::Pgbench];
 
     let mut rows = Vec::new();
     for (what, limited) in
         [("orders a second", false), ("orders a second, all for one limited edition", true)]
     {
         let measure = async |side| match side {
-            Side::Saga => shop.orders_a_second(bench.seconds, limited).await,
+            Side::Ours => shop.orders_a_second(bench.seconds, limited).await,
             Side::Pgbench => Ok(1.0 / bare.seconds_an_order(CLIENTS, limited).await?),
         };
         let [ours, peer] = bench.alternate(what, sides, measure).await?;
@@ -45,7 +39,7 @@ pub async fn run(bench: &Bench) -> Result<Vec<Row>> {
     }
 
     let measure = async |side| match side {
-        Side::Saga => {
+        Side::Ours => {
             let waits = shop.milliseconds_to_outcome(bench.seconds).await?;
             eprintln!("order to outcome: p99 {:.1} ms", waits.percentile(99));
             Ok(waits.median())
@@ -71,10 +65,8 @@ impl<'a> Bare<'a> {
         let superuser = sqlx::PgPool::connect(server.as_str()).await?;
         for (service, _) in SCRIPTS {
             let original = shop.system.database(service).connect_options();
-            let copy = format!(
-                "create database bare_{service} template {}",
-                original.get_database().unwrap_or(service)
-            );
+            let template = original.get_database().unwrap_or(service);
+            let copy = format!("create database bare_{service} template {template}");
             shop.system.stop(service).await;
             sqlx::raw_sql(sqlx::AssertSqlSafe(copy)).execute(&superuser).await?;
             shop.system.start(service).await;
@@ -86,14 +78,11 @@ impl<'a> Bare<'a> {
     async fn seconds_an_order(&self, clients: usize, limited: bool) -> Result<f64> {
         let mut seconds = 0.0;
         for (service, script) in SCRIPTS {
-            let script = format!(
-                "\\set buyers {BUYERS}\n\\set limited {limited}\n{}",
-                script.replace("RELEASE", &self.release)
-            );
+            let sql = script.replace("RELEASE", &self.release);
+            let script = format!("\\set buyers {BUYERS}\n\\set limited {limited}\n{sql}");
             let url = self.server.join(&format!("bare_{service}"))?;
-            seconds += 1.0
-                / pgbench::rate(url.as_str(), &self.bench.folder, &script, clients, self.bench.seconds)
-                    .await?;
+            let rate = pgbench::rate(url.as_str(), &self.bench.folder, &script, clients, self.bench.seconds);
+            seconds += 1.0 / rate.await?;
         }
         Ok(seconds)
     }

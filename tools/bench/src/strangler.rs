@@ -35,22 +35,18 @@ pub async fn run(bench: &Bench) -> Result<Vec<Row>> {
             bench.alternate("backfill", [episodes], async |episodes| lab.backfill(episodes).await).await?;
         let name = format!("rows a second, backfilling {episodes} episodes");
         rows.push(Row::more_is_better(&name, &rate, &promised(PROMISED_ROWS_A_SECOND, &rate)).target(1.0));
-        peaks.push(Runs(vec![
-            peak_megabytes(lab.process("monolith")?)? + peak_megabytes(lab.process("podcasts")?)?,
-        ]));
+        let peak = peak_megabytes(lab.process("monolith")?)? + peak_megabytes(lab.process("podcasts")?)?;
+        peaks.push(Runs(vec![peak]));
     }
-    rows.push(
-        Row::less_is_better("peak MB of both sides, beside a tenth of the rows", &peaks[1], &peaks[0])
-            .target(0.8),
-    );
+    let name = "peak MB of both sides, beside a tenth of the rows";
+    rows.push(Row::less_is_better(name, &peaks[1], &peaks[0]).target(0.8));
 
     let measure = async |phase| lab.slowest_write_during_hand_over(phase).await;
     let [out, back] = bench.alternate("slowest write in ms", ["service", "legacy"], measure).await?;
     for (name, slowest) in [("ms of the slowest write, handing over", out), ("the same, handing back", back)]
     {
-        rows.push(
-            Row::less_is_better(name, &slowest, &promised(PROMISED_MILLISECONDS, &slowest)).target(1.0),
-        );
+        let limit = promised(PROMISED_MILLISECONDS, &slowest);
+        rows.push(Row::less_is_better(name, &slowest, &limit).target(1.0));
     }
 
     lab.set("service").await?;
@@ -58,9 +54,8 @@ pub async fn run(bench: &Bench) -> Result<Vec<Row>> {
     sleep(Duration::from_secs(10)).await;
     let measure = async |proxy| lab.reads_per_cpu_second(proxy, bench.seconds).await;
     let [strangler, gateway] = bench.alternate("proxy", ["strangler", "gateway"], measure).await?;
-    rows.push(
-        Row::more_is_better("requests per CPU-second, beside the gateway", &strangler, &gateway).target(1.0),
-    );
+    let name = "requests per CPU-second, beside the gateway";
+    rows.push(Row::more_is_better(name, &strangler, &gateway).target(1.0));
     Ok(rows)
 }
 

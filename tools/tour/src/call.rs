@@ -15,9 +15,9 @@ pub const WAIT_TIMEOUT: Duration = Duration::from_secs(90);
 pub const POLL_PERIOD: Duration = Duration::from_millis(300);
 
 pub struct Caller {
-    client: Client,
+    pub client: Client,
     /// The shell variable that stands for the token in what is printed.
-    variable: Option<&'static str>,
+    pub variable: Option<&'static str>,
 }
 
 pub struct Call<'a> {
@@ -36,10 +36,6 @@ pub struct Reply {
 }
 
 impl Caller {
-    pub fn new(client: Client, variable: Option<&'static str>) -> Self {
-        Self { client, variable }
-    }
-
     pub fn get(&self, path: &str) -> Call<'_> {
         self.call(Method::GET, path)
     }
@@ -142,15 +138,13 @@ impl Tour {
 
     pub fn print_curl(&self, Call { caller, method, path, header, body }: &Call) -> Result<()> {
         self.check_interrupt()?;
-        let parts = [
-            (!matches!((method, body), (&Method::GET, _) | (&Method::POST, Some(_))))
-                .then(|| format!(" -X {method}")),
-            Some(format!(" '{}{path}'", self.stack.gateway)),
-            caller.variable.map(|token| format!(" --oauth2-bearer ${token}")),
-            header.as_ref().map(|(name, value)| format!(" -H '{name}: {value}'")),
-            body.as_ref().map(|json| format!(" --json '{json}'")),
-        ];
-        print::command(&format!("curl{}", parts.into_iter().flatten().collect::<String>()));
+        let curl_infers_method = matches!((method, body), (&Method::GET, _) | (&Method::POST, Some(_)));
+        let mut curl = if curl_infers_method { "curl".into() } else { format!("curl -X {method}") };
+        curl += &format!(" '{}{path}'", self.stack.gateway);
+        curl.extend(caller.variable.map(|token| format!(" --oauth2-bearer ${token}")));
+        curl.extend(header.as_ref().map(|(name, value)| format!(" -H '{name}: {value}'")));
+        curl.extend(body.as_ref().map(|json| format!(" --json '{json}'")));
+        print::command(&curl);
         Ok(())
     }
 }

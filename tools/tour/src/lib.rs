@@ -85,9 +85,9 @@ impl Tour {
         visitor.post::<serde_json::Value>("/auth/register", &account).await.context("cannot sign up")?;
 
         Ok(Self {
-            ada: Caller::new(visitor.clone().sign_in(&user).await?, Some("ADA")),
-            admin: Caller::new(admin, Some("ADMIN")),
-            visitor: Caller::new(visitor, None),
+            ada: Caller { client: visitor.clone().sign_in(&user).await?, variable: Some("ADA") },
+            admin: Caller { client: admin, variable: Some("ADMIN") },
+            visitor: Caller { client: visitor, variable: None },
             stop: server::stop_signal()?,
             undos: RefCell::default(),
             switches_only,
@@ -112,10 +112,8 @@ async fn check_health(stack: &Stack, admin: &Client) -> Result<()> {
         let has_kafka = status.consumers.iter().any(|consumer| consumer.lag.is_some());
         match silent.map(|service| service.name.as_str()).or((!has_kafka).then_some("kafka")) {
             Some(name) => {
-                ensure!(
-                    started.elapsed() < RECOVERY_TIMEOUT,
-                    "{name} does not answer. Start it, then take the tour"
-                );
+                let may_recover = started.elapsed() < RECOVERY_TIMEOUT;
+                ensure!(may_recover, "{name} does not answer. Start it, then take the tour");
                 good_polls = 0;
                 tokio::time::sleep(POLL_PERIOD).await;
             }

@@ -9,7 +9,7 @@ use tokio::process::Command;
 
 use super::site::Site;
 use crate::frame::Bench;
-use crate::pgbench;
+use crate::pgbench::{self, Side};
 use crate::report::Row;
 
 /// As many as a service's pool has.
@@ -53,12 +53,6 @@ const SERVICES: [(&str, &[Endpoint]); 3] = [
     ),
 ];
 
-#[derive(Clone, Copy, Debug)]
-enum Side {
-    Service,
-    Pgbench,
-}
-
 pub async fn beside_pgbench(bench: &Bench, site: &Site) -> Result<Vec<Row>> {
     fs::write(bench.folder.join("load.lua"), include_str!("../../api/load.lua"))?;
     let twin = sqlx::raw_sql("create table bare_outbox (like outbox including all)");
@@ -74,12 +68,12 @@ pub async fn beside_pgbench(bench: &Bench, site: &Site) -> Result<Vec<Row>> {
             let sql = endpoint.sql.replace("CALLER", "lpad(:caller::text, 32, '0')::uuid");
             let script = format!("\\set caller random(2, {callers})\n\\set rows 51\n{sql}");
             let measure = async |side| match side {
-                Side::Service => endpoint.rate(bench, site, service, callers, seconds).await,
+                Side::Ours => endpoint.rate(bench, site, service, callers, seconds).await,
                 Side::Pgbench => pgbench::rate(database, &bench.folder, &script, CLIENTS, seconds).await,
             };
             let what =
                 format!("{} {} at {service}", endpoint.method(), endpoint.path.replace("CALLER", "{id}"));
-            let [ours, peer] = bench.alternate(&what, [Side::Service, Side::Pgbench], measure).await?;
+            let [ours, peer] = bench.alternate(&what, [Side::Ours, Side::Pgbench], measure).await?;
             let row = Row::more_is_better(&format!("calls a second, beside pgbench: {what}"), &ours, &peer);
             rows.push(row.target(if endpoint.post.is_empty() { READ_TARGET } else { WRITE_TARGET }));
         }
@@ -105,22 +99,15 @@ impl Endpoint {
         let [address, token] = [&about["public"][service][0], &about["gateway_token"]]
             .map(|text| text.as_str().unwrap_or_default());
         let mut wrk = Command::new("wrk");
-        wrk.args([
-            "-t1",
-            &format!("-c{CONNECTIONS}"),
-            &format!("-d{seconds}s"),
-            "--timeout=30s",
-            "-sload.lua",
-        ]);
+        wrk.args(["-t1", "--timeout=30s", "-sload.lua"]);
+        wrk.args([format!("-c{CONNECTIONS}"), format!("-d{seconds}s")]);
         wrk.args([&format!("-Hx-gateway-token: {token}"), "-Hcontent-type: application/json"]);
         wrk.args([&format!("{address}{}", self.path), "--", self.method(), self.post, &callers.to_string()]);
         let output = wrk.current_dir(&bench.folder).output().await.context("cannot run wrk")?;
 
         let report = String::from_utf8_lossy(&output.stdout) + String::from_utf8_lossy(&output.stderr);
-        ensure!(
-            !report.contains("Non-2xx") && !report.contains("errors"),
-            "some replies were wrong:\n{report}"
-        );
+        let has_failures = report.contains("Non-2xx") || report.contains("errors");
+        ensure!(!has_failures, "some replies were wrong:\n{report}");
         let rate = report.lines().find_map(|line| line.strip_prefix("Requests/sec:"));
         Ok(rate.with_context(|| format!("wrk failed: {report}"))?.trim().parse()?)
     }

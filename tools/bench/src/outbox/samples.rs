@@ -105,10 +105,8 @@ impl Watcher {
             let arrived = Instant::now();
             let Envelope::<Sample> { data, .. } =
                 serde_json::from_slice(record.payload().unwrap_or_default())?;
-            ensure!(
-                latest.insert(data.key, data.number) < Some(data.number),
-                "an event is repeated or out of order"
-            );
+            let previous = latest.insert(data.key, data.number);
+            ensure!(previous < Some(data.number), "an event is repeated or out of order");
             *arrivals.get_mut(data.number as usize).context("an event was never sent")? = Some(arrived);
         }
         arrivals.into_iter().collect::<Option<_>>().context("an event is missing")

@@ -61,10 +61,8 @@ async fn load_until_nobody_waits(tour: &Tour) -> Result<()> {
     loop {
         let home = call.send().await?;
         print::seen(&format!("{}  {}", home.status, describe(&home)));
-        ensure!(
-            home.body["tracks"].is_array() && home.body["podcasts"].is_null(),
-            "only the podcasts should go"
-        );
+        let lacks_only_podcasts = home.body["tracks"].is_array() && home.body["podcasts"].is_null();
+        ensure!(lacks_only_podcasts, "only the podcasts should go");
         if home.time < PODCASTS_TIMEOUT {
             return Ok(());
         }
@@ -87,9 +85,6 @@ async fn watch_state(tour: &Tour, state: &str) -> Result<Reply> {
 fn describe(home: &Reply) -> String {
     let episodes =
         home.body["podcasts"].as_array().map_or("null".into(), |episodes| episodes.len().to_string());
-    format!(
-        "tracks: {}  podcasts: {episodes}  in {} ms",
-        list(&home.body["tracks"]).len(),
-        home.time.as_millis()
-    )
+    let tracks = list(&home.body["tracks"]).len();
+    format!("tracks: {tracks}  podcasts: {episodes}  in {} ms", home.time.as_millis())
 }

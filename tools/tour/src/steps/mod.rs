@@ -62,10 +62,8 @@ fn replicas<'a>(status: &'a Reply, service: &'a str) -> impl Iterator<Item = &'a
 
 /// The strangler's report on the podcasts slice, from `/admin/strangler`.
 fn podcasts_slice(report: &Value) -> Result<&Value> {
-    list(&report["items"])
-        .iter()
-        .find(|slice| slice["slice"] == "podcasts")
-        .context("there is no podcasts slice")
+    let found = list(&report["items"]).iter().find(|slice| slice["slice"] == "podcasts");
+    found.context("there is no podcasts slice")
 }
 
 /// Makes a show that Ada follows, and returns the path of its episodes.

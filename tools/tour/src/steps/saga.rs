@@ -44,10 +44,8 @@ async fn cheapest_release(tour: &Tour) -> Result<(Value, i64)> {
     let releases = tour.visitor.get("/musician-svc/releases?limit=200").succeed().await?;
     let unlimited = list(&releases["items"]).iter().filter(|release| release["copies"].is_null());
     let priced = unlimited.filter_map(|release| Some((release["id"].clone(), release["price"].as_i64()?)));
-    priced
-        .filter(|(_, price)| *price > 0)
-        .min_by_key(|(_, price)| *price)
-        .context("there is no release to buy")
+    let cheapest = priced.filter(|(_, price)| *price > 0).min_by_key(|(_, price)| *price);
+    cheapest.context("there is no release to buy")
 }
 
 /// Returns the order once it has ended.
@@ -61,12 +59,8 @@ async fn order(tour: &Tour, release: &Value) -> Result<Value> {
     let path = format!("/musician-svc/orders/{}", text(&placed.body["id"]));
     let order = tour.watch(&tour.ada.get(&path), ended).await?.body;
     for step in list(&order["steps"]) {
-        print::seen(&format!(
-            "  {:4} {:8} {}",
-            text(&step["action"]),
-            text(&step["step"]),
-            text(&step["outcome"])
-        ));
+        let [action, name, outcome] = ["action", "step", "outcome"].map(|field| text(&step[field]));
+        print::seen(&format!("  {action:4} {name:8} {outcome}"));
     }
     Ok(order)
 }
