@@ -27,7 +27,8 @@ use url::Url;
 use worker::Found;
 
 use self::queue::Mail;
-use self::transport::{Connection, Transport, Unsent};
+use self::smtp::Session;
+use self::transport::{Transport, Unsent};
 use crate::{App, queue_worker};
 
 /// Mails sent side by side, each on a connection of its own. Servers refuse many more from one client.
@@ -94,20 +95,20 @@ pub async fn run(app: App, mailer: Mailer, stop: CancellationToken) {
 
 /// Sends `first`, and then whatever else is due, over one connection.
 async fn send_until_idle(db: &PgPool, mailer: &Mailer, first: Mail, stop: &CancellationToken) -> Result<()> {
-    let (mut connection, mut next) = (mailer.transport.connection(), Some(first));
+    let (mut session, mut next) = (Session::default(), Some(first));
     while let Some(mail) = next {
-        mail.cause.clone().scope("mail", send(db, mailer, &mut connection, &mail)).await?;
+        mail.cause.clone().scope("mail", send(db, mailer, &mut session, &mail)).await?;
         next = if stop.is_cancelled() { None } else { queue::lease_next(db).await? };
     }
-    connection.close().await;
+    session.close().await;
     Ok(())
 }
 
 /// Tries one mail, and records the outcome. It fails in an outage, which makes its task pause.
-async fn send(db: &PgPool, mailer: &Mailer, connection: &mut Connection<'_>, mail: &Mail) -> Result<()> {
+async fn send(db: &PgPool, mailer: &Mailer, session: &mut Session, mail: &Mail) -> Result<()> {
     let Some(address) = &mail.email else { return Ok(mail.wait_for_address(db).await?) };
     let outcome = match message::compose(mailer, mail, address) {
-        Ok(message) => mail.while_leased(db, connection.send(mail.id, &message)).await,
+        Ok(message) => mail.while_leased(db, mailer.transport.send(session, mail.id, &message)).await,
         Err(error) => Err(Unsent::ForGood(format!("{error:#}"))),
     };
     let Err(unsent) = outcome else {

@@ -22,23 +22,20 @@ const STEP_TIMEOUT: Duration = Duration::from_secs(30);
 /// Saying goodbye is only polite, and must not delay a stop.
 const QUIT_TIMEOUT: Duration = Duration::from_secs(1);
 
-pub struct Session<'a> {
-    server: &'a Server,
+/// What one task sends its mails through, one after another.
+#[derive(Default)]
+pub struct Session {
     /// Opened for the first mail, and kept for the next.
     connection: Option<Box<AsyncSmtpConnection>>,
 }
 
-impl<'a> Session<'a> {
-    pub fn new(server: &'a Server) -> Self {
-        Self { server, connection: None }
-    }
-
-    pub async fn send(&mut self, message: &Message) -> Result<(), Unsent> {
+impl Session {
+    pub async fn send(&mut self, server: &Server, message: &Message) -> Result<(), Unsent> {
         let mut connection = match self.connection.take() {
             Some(connection) => connection,
-            None => self.run(Step::Connect, self.server.connect()).await?.into(),
+            None => run(server, Step::Connect, server.connect()).await?.into(),
         };
-        let outcome = self.exchange(&mut connection, message).await;
+        let outcome = exchange(server, &mut connection, message).await;
         self.connection = Some(connection);
         if outcome.is_err() {
             // It may be in the middle of the exchange, so the next mail gets a new one.
@@ -47,57 +44,57 @@ impl<'a> Session<'a> {
         outcome
     }
 
-    async fn exchange(&self, connection: &mut AsyncSmtpConnection, message: &Message) -> Result<(), Unsent> {
-        let envelope = message.envelope();
-        let sender = Mail::new(envelope.from().cloned(), parameters(connection, message)?);
-        self.run(Step::Sender, connection.command(sender)).await?;
-        for recipient in envelope.to() {
-            self.run(Step::Recipient, connection.command(Rcpt::new(recipient.clone(), Vec::new()))).await?;
-        }
-        let go_ahead = self.run(Step::Data, connection.command(Data)).await?;
-        expect(&go_ahead, Severity::PositiveIntermediate).map_err(Unsent::Outage)?;
-        let confirmation = self.run(Step::Content, connection.message(&message.formatted())).await?;
-        expect(&confirmation, Severity::PositiveCompletion).map_err(Unsent::Unconfirmed)
-    }
-
     pub async fn close(&mut self) {
         if let Some(mut connection) = self.connection.take() {
             let _ = timeout(QUIT_TIMEOUT, connection.abort()).await;
         }
     }
+}
 
-    /// Gives a step its deadline, and says what its failure means for the mail.
-    async fn run<T>(
-        &self,
-        step: Step,
-        work: impl Future<Output = Result<T, smtp::Error>>,
-    ) -> Result<T, Unsent> {
-        let limit = if step == Step::Content { self.server.confirm_timeout } else { STEP_TIMEOUT };
-        let (code, text) = match timeout(limit, work).await {
-            Ok(Ok(done)) => return Ok(done),
-            Ok(Err(error)) => match (error.status(), std::error::Error::source(&error)) {
-                (Some(code), text) => {
-                    (Some(u16::from(code)), text.map(ToString::to_string).unwrap_or_default())
-                }
-                (None, _) => (None, error.to_string()),
-            },
-            Err(_) => (None, format!("no answer within {limit:?}")),
-        };
-        Err(match code {
-            None if step == Step::Content => {
-                Unsent::Unconfirmed(format!("it may have been delivered: {text}"))
-            }
-            None => Unsent::Outage(format!("{step}: {text}")),
-            Some(code) => {
-                let reason = format!("{step}: {code} {text}");
-                match (is_about_this_mail(step, code, &text), code) {
-                    (false, _) => Unsent::Outage(reason),
-                    (true, ..500) => Unsent::ForNow(reason),
-                    (true, 500..) => Unsent::ForGood(reason),
-                }
-            }
-        })
+async fn exchange(
+    server: &Server,
+    connection: &mut AsyncSmtpConnection,
+    message: &Message,
+) -> Result<(), Unsent> {
+    let envelope = message.envelope();
+    let sender = Mail::new(envelope.from().cloned(), parameters(connection, message)?);
+    run(server, Step::Sender, connection.command(sender)).await?;
+    for recipient in envelope.to() {
+        run(server, Step::Recipient, connection.command(Rcpt::new(recipient.clone(), Vec::new()))).await?;
     }
+    let go_ahead = run(server, Step::Data, connection.command(Data)).await?;
+    expect(&go_ahead, Severity::PositiveIntermediate).map_err(Unsent::Outage)?;
+    let confirmation = run(server, Step::Content, connection.message(&message.formatted())).await?;
+    expect(&confirmation, Severity::PositiveCompletion).map_err(Unsent::Unconfirmed)
+}
+
+/// Gives a step its deadline, and says what its failure means for the mail.
+async fn run<T>(
+    server: &Server,
+    step: Step,
+    work: impl Future<Output = Result<T, smtp::Error>>,
+) -> Result<T, Unsent> {
+    let limit = if step == Step::Content { server.confirm_timeout } else { STEP_TIMEOUT };
+    let (code, text) = match timeout(limit, work).await {
+        Ok(Ok(done)) => return Ok(done),
+        Ok(Err(error)) => match (error.status(), std::error::Error::source(&error)) {
+            (Some(code), text) => (Some(u16::from(code)), text.map(ToString::to_string).unwrap_or_default()),
+            (None, _) => (None, error.to_string()),
+        },
+        Err(_) => (None, format!("no answer within {limit:?}")),
+    };
+    Err(match code {
+        None if step == Step::Content => Unsent::Unconfirmed(format!("it may have been delivered: {text}")),
+        None => Unsent::Outage(format!("{step}: {text}")),
+        Some(code) => {
+            let reason = format!("{step}: {code} {text}");
+            match (is_about_this_mail(step, code, &text), code) {
+                (false, _) => Unsent::Outage(reason),
+                (true, ..500) => Unsent::ForNow(reason),
+                (true, 500..) => Unsent::ForGood(reason),
+            }
+        }
+    })
 }
 
 /// An address outside ASCII needs an extension. The content needs none, since lettre encodes it as ASCII.

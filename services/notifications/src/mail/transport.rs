@@ -18,12 +18,6 @@ pub enum Transport {
     Folder(PathBuf),
 }
 
-/// What one task sends its mails through, one after another.
-pub enum Connection<'a> {
-    Smtp(Session<'a>),
-    Folder(&'a Path),
-}
-
 /// Why a mail was not sent.
 pub enum Unsent {
     /// The server is down or refuses us, so no mail would get through.
@@ -50,27 +44,13 @@ impl Transport {
         }
     }
 
-    pub fn connection(&self) -> Connection<'_> {
+    /// A folder needs no `session`, and leaves it unopened.
+    pub async fn send(&self, session: &mut Session, id: Uuid, message: &Message) -> Result<(), Unsent> {
         match self {
-            Self::Smtp(server) => Connection::Smtp(Session::new(server)),
-            Self::Folder(folder) => Connection::Folder(folder),
-        }
-    }
-}
-
-impl Connection<'_> {
-    pub async fn send(&mut self, id: Uuid, message: &Message) -> Result<(), Unsent> {
-        match self {
-            Self::Smtp(session) => session.send(message).await,
+            Self::Smtp(server) => session.send(server, message).await,
             Self::Folder(folder) => write(folder, id, &message.formatted())
                 .await
                 .map_err(|error| Unsent::Outage(error.to_string())),
-        }
-    }
-
-    pub async fn close(self) {
-        if let Self::Smtp(mut session) = self {
-            session.close().await;
         }
     }
 }
