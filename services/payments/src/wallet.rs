@@ -27,14 +27,13 @@ pub enum Event {
 
 /// Records an event, unless it would take the wallet below zero. Returns whether it was recorded.
 pub async fn record(tx: &mut Tx, owner: Uuid, event: Event) -> sqlx::Result<bool> {
-    let movement = Movement::of(event);
     // Optimistic concurrency: if another writer appended first, load the wallet again and check the new balance.
     loop {
         let wallet = load(&mut **tx, owner, DateTime::<Utc>::MAX_UTC).await?;
-        if wallet.balance + movement.change < 0 {
+        if wallet.balance + event.change() < 0 {
             return Ok(false);
         }
-        if append(tx, owner, wallet, &movement).await? {
+        if append(tx, owner, wallet, event).await? {
             return Ok(true);
         }
     }
@@ -75,32 +74,24 @@ impl Wallet {
     }
 }
 
-/// An event in double-entry form: what the wallet gains, another account loses.
-struct Movement {
-    kind: &'static str,
-    reference: Uuid,
-    change: i64,
-    other_account: &'static str,
-    other_owner: Option<Uuid>,
-}
-
-impl Movement {
-    fn of(event: Event) -> Self {
-        let (kind, reference, change, other_account, other_owner) = match event {
-            Event::ToppedUp { top_up, amount } => ("top_up", top_up, amount, "provider", None),
-            Event::Charged { reference, payee, amount } => {
-                ("charge", reference, -amount, "royalties", Some(payee))
-            }
-            Event::Refunded { reference, payee, amount } => {
-                ("refund", reference, amount, "royalties", Some(payee))
-            }
-        };
-        Self { kind, reference, change, other_account, other_owner }
+impl Event {
+    /// What the wallet gains.
+    fn change(self) -> i64 {
+        match self {
+            Self::ToppedUp { amount, .. } | Self::Refunded { amount, .. } => amount,
+            Self::Charged { amount, .. } => -amount,
+        }
     }
 }
 
 /// Writes both sides of a movement, but only if nobody has appended to the stream since `seen` was read.
-async fn append(tx: &mut Tx, owner: Uuid, seen: Wallet, movement: &Movement) -> sqlx::Result<bool> {
+async fn append(tx: &mut Tx, owner: Uuid, seen: Wallet, event: Event) -> sqlx::Result<bool> {
+    // Double entry: what the wallet gains, another account loses.
+    let (kind, reference, other_account, other_owner) = match event {
+        Event::ToppedUp { top_up, .. } => ("top_up", top_up, "provider", None),
+        Event::Charged { reference, payee, .. } => ("charge", reference, "royalties", Some(payee)),
+        Event::Refunded { reference, payee, .. } => ("refund", reference, "royalties", Some(payee)),
+    };
     // Each event's time is after the previous one's, even if the clock steps back. Reads by time rely on that.
     sqlx::query_scalar(
         "with ours as (
@@ -118,14 +109,14 @@ async fn append(tx: &mut Tx, owner: Uuid, seen: Wallet, movement: &Movement) -> 
          select exists (select from ours)",
     )
     .bind(Uuid::now_v7())
-    .bind(movement.kind)
-    .bind(movement.reference)
+    .bind(kind)
+    .bind(reference)
     .bind(owner)
     .bind(seen.version + 1)
-    .bind(movement.change)
+    .bind(event.change())
     .bind(seen.changed_at)
-    .bind(movement.other_account)
-    .bind(movement.other_owner)
+    .bind(other_account)
+    .bind(other_owner)
     .bind(seen.balance)
     .bind(SNAPSHOT_EVERY)
     .fetch_one(&mut **tx)
