@@ -4,7 +4,6 @@
 
 mod audit;
 pub mod charges;
-mod currency;
 pub mod provider;
 pub mod royalties;
 pub mod settlement;
@@ -50,7 +49,7 @@ pub async fn run() -> anyhow::Result<()> {
     let db = service.database(sqlx::migrate!("../../migrations/payments")).await?;
     service.idempotency_keys(&db).await?;
     let currency = settings.books.currency;
-    currency::check_unchanged(&db, &currency).await?;
+    top_ups::check_currency(&db, &currency).await?;
     let app = App { currency, db: db.clone(), outbox: outbox(), provider };
 
     // Two consumers, so that a flood of plays delays no subscription.

@@ -6,12 +6,12 @@
 use axum::extract::State;
 use axum::http::StatusCode;
 use chrono::{DateTime, Utc};
-use contracts::Amount;
+use contracts::{Amount, Currency};
 use events::Cause;
 use idempotency::{Claim, Claimed, Key, Reply};
 use runtime::{Error, IdempotencyKey, Json, Path, Result, Tx, User};
 use serde::{Deserialize, Serialize};
-use sqlx::{FromRow, PgExecutor, types};
+use sqlx::{FromRow, PgExecutor, PgPool, types};
 use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
@@ -175,4 +175,14 @@ impl TopUp {
         };
         Ok(reply?.location(system::service("payments").public_path(&format!("/top-ups/{}", self.id))))
     }
+}
+
+/// Amounts are stored with no currency. Changing the setting from RUB to USD would make every rouble a dollar.
+pub(crate) async fn check_currency(db: &PgPool, currency: &Currency) -> anyhow::Result<()> {
+    let used = sqlx::query_scalar::<_, String>("select currency from top_ups limit 1");
+    if let Some(used) = used.fetch_optional(db).await? {
+        let code = currency.code();
+        anyhow::ensure!(used == code, "PYMUSIC_CURRENCY is {code}, but the wallets hold {used}");
+    }
+    Ok(())
 }

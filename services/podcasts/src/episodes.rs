@@ -1,8 +1,11 @@
 //! Episodes. Publishing one is the outbox's example: the row and its event commit together or not at all.
 
+use axum::Router;
 use axum::extract::State;
 use axum::http::StatusCode;
+use axum::routing::get;
 use chrono::{DateTime, Utc};
+use contracts::commands::LatestEpisode;
 use contracts::events::EpisodePublished;
 use contracts::{Description, Title};
 use idempotency::{Claimed, Reply};
@@ -16,12 +19,18 @@ use uuid::Uuid;
 
 use crate::{App, audio, shows};
 
+const LATEST: i64 = 10;
+
 pub fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new().routes(routes!(publish_episode, list_episodes)).routes(routes!(
         get_episode,
         edit_episode,
         delete_episode
     ))
+}
+
+pub fn commands() -> Router<App> {
+    Router::new().route("/episodes/latest", get(latest))
 }
 
 #[derive(Serialize, FromRow, ToSchema)]
@@ -161,6 +170,20 @@ async fn delete_episode(State(app): State<App>, user: User, Path(id): Path<Uuid>
     sqlx::query("update episodes set deleted = true where id = $1").bind(id).execute(&mut *tx).await?;
     tx.commit().await?;
     Ok(StatusCode::NO_CONTENT)
+}
+
+/// The newest episodes, for the monolith's home page.
+async fn latest(State(app): State<App>) -> Result<Json<Vec<LatestEpisode>>> {
+    let episodes = sqlx::query_as(
+        "select episodes.id, episodes.title, premium, published_at, show_id, shows.title as show_title
+         from episodes join shows on shows.id = show_id
+         where published_at <= now() and not episodes.deleted and not shows.deleted
+         order by published_at desc limit $1",
+    )
+    .bind(LATEST)
+    .fetch_all(&app.db)
+    .await?;
+    Ok(Json(episodes))
 }
 
 pub async fn find(db: impl PgExecutor<'_>, id: Uuid) -> Result<Episode> {

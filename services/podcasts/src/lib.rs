@@ -5,7 +5,6 @@ mod audit;
 mod episodes;
 mod feed;
 mod import;
-mod latest;
 mod links;
 mod listings;
 mod shows;
@@ -69,7 +68,7 @@ pub async fn run() -> anyhow::Result<()> {
     service.relay(&app.db, &app.outbox).await?;
     subscriptions::saga::start(&mut service, &app).await?;
     service.every("release-audio", audio::RELEASE_EVERY, app.clone(), audio::release_deleted);
-    service.commands(latest::routes().with_state(app.clone()));
+    service.commands(episodes::commands().with_state(app.clone()));
     service.operator(facts::routes(&app.db, audit::QUERIES));
 
     let routes = shows::routes().merge(episodes::routes()).merge(subscriptions::routes());

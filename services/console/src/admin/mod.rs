@@ -6,7 +6,6 @@ mod events;
 mod faults;
 mod forwarded;
 mod status;
-mod strangler;
 
 use axum::extract::Request;
 use axum::middleware::map_request;
@@ -23,7 +22,6 @@ pub fn routes() -> OpenApiRouter<App> {
         .merge(events::routes())
         .merge(faults::routes())
         .merge(forwarded::routes())
-        .merge(strangler::routes())
         .route_layer(map_request(only_admins))
 }
 
