@@ -1,7 +1,6 @@
 //! Errors in the shape of the PaymentIntents API.
 
 use axum::Json;
-use axum::extract::rejection::{FormRejection, QueryRejection};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
@@ -14,8 +13,12 @@ pub struct Error {
 }
 
 impl Error {
-    pub fn invalid(message: impl Into<String>) -> Self {
-        Self { status: StatusCode::BAD_REQUEST, kind: "invalid_request_error", message: Some(message.into()) }
+    pub fn invalid(message: impl ToString) -> Self {
+        Self {
+            status: StatusCode::BAD_REQUEST,
+            kind: "invalid_request_error",
+            message: Some(message.to_string()),
+        }
     }
 
     pub fn not_found() -> Self {
@@ -60,17 +63,5 @@ impl From<idempotency::Error> for Error {
             idempotency::Error::Reused => Self { status: StatusCode::BAD_REQUEST, kind, message },
             _ => Self { status: error.status(), kind, message },
         }
-    }
-}
-
-impl From<FormRejection> for Error {
-    fn from(rejection: FormRejection) -> Self {
-        Self::invalid(rejection.body_text())
-    }
-}
-
-impl From<QueryRejection> for Error {
-    fn from(rejection: QueryRejection) -> Self {
-        Self::invalid(rejection.body_text())
     }
 }

@@ -43,7 +43,7 @@ pub async fn create(
     headers: HeaderMap,
     form: Result<Form<Fields>, FormRejection>,
 ) -> Result<Response, Error> {
-    let (key, Form(form)) = (Key::from_headers(&headers)?, form?);
+    let (key, Form(form)) = (Key::from_headers(&headers)?, form.map_err(Error::invalid)?);
     let (card, intent) = read(&form)?;
 
     let mut tx = match key.begin(db.begin().await?, MERCHANT, &form).await? {

@@ -40,7 +40,7 @@ pub async fn list(
     State(db): State<PgPool>,
     page: Result<Query<Page>, QueryRejection>,
 ) -> Result<Json<Value>, Error> {
-    let Query(Page { since, starting_after, limit }) = page?;
+    let Query(Page { since, starting_after, limit }) = page.map_err(Error::invalid)?;
     let limit = limit.unwrap_or(DEFAULT_LIMIT);
     if !(1..=MAX_LIMIT).contains(&limit) {
         return Err(Error::invalid(format!("`limit` must be from 1 to {MAX_LIMIT}.")));
@@ -78,7 +78,7 @@ pub async fn search(
     State(db): State<PgPool>,
     terms: Result<Query<Terms>, QueryRejection>,
 ) -> Result<Json<Value>, Error> {
-    let Query(Terms { query }) = terms?;
+    let Query(Terms { query }) = terms.map_err(Error::invalid)?;
     let pair = query.strip_prefix("metadata['").and_then(|rest| rest.strip_suffix('\'')?.split_once("']:'"));
     let (name, value) =
         pair.ok_or_else(|| Error::invalid("The sandbox searches only by metadata['name']:'value'."))?;

@@ -5,8 +5,6 @@ use std::ops::{Deref, RangeInclusive};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-const TITLE_CHARS: RangeInclusive<usize> = 1..=Title::MAX_CHARS;
-const DESCRIPTION_CHARS: RangeInclusive<usize> = 0..=Description::MAX_CHARS;
 /// The most that the card provider takes: eight digits.
 const MAX_MONEY: i64 = 99_999_999;
 
@@ -70,7 +68,7 @@ impl TryFrom<String> for Title {
     type Error = String;
 
     fn try_from(given: String) -> Result<Self, String> {
-        text(&given, TITLE_CHARS).map(Self)
+        text(&given, 1..=Self::MAX_CHARS).map(Self)
     }
 }
 
@@ -78,7 +76,7 @@ impl TryFrom<String> for Description {
     type Error = String;
 
     fn try_from(given: String) -> Result<Self, String> {
-        text(&given, DESCRIPTION_CHARS).map(Self)
+        text(&given, 0..=Self::MAX_CHARS).map(Self)
     }
 }
 

@@ -24,6 +24,7 @@ pub struct Peer {
     name: &'static str,
     http: reqwest::Client,
     replicas: Replicas<String>,
+    timeout: Duration,
 }
 
 impl Peer {
@@ -35,7 +36,7 @@ impl Peer {
     ) -> Self {
         let replicas =
             replicas.into_iter().map(|url| url.to_string().trim_end_matches('/').to_owned()).collect();
-        Self { name, http, replicas }
+        Self { name, http, replicas, timeout: TIMEOUT }
     }
 
     /// The name that it was given.
@@ -73,7 +74,7 @@ impl Peer {
 
     /// Tells the side to commit or abort the hand-over that it has prepared.
     pub(crate) async fn finish(&self, slice: &str, id: Uuid, commit: bool) -> Result<()> {
-        self.call_within(FINISH_TIMEOUT, slice, "finish", &Finish { id, commit }).await
+        Self { timeout: FINISH_TIMEOUT, ..self.clone() }.call(slice, "finish", &Finish { id, commit }).await
     }
 
     /// Like [`finish`](Self::finish), but only logs a failure: the decision stands whether or not the side hears it.
@@ -89,20 +90,10 @@ impl Peer {
         action: &str,
         input: &impl Serialize,
     ) -> Result<T> {
-        self.call_within(TIMEOUT, slice, action, input).await
-    }
-
-    async fn call_within<T: DeserializeOwned>(
-        &self,
-        timeout: Duration,
-        slice: &str,
-        action: &str,
-        input: &impl Serialize,
-    ) -> Result<T> {
         let mut reason = "it has no address".to_owned();
         for replica in self.replicas.in_turn() {
             let url = format!("{replica}/handover/{slice}/{action}");
-            match self.http.post(url).json(input).timeout(timeout).send().await {
+            match self.http.post(url).json(input).timeout(self.timeout).send().await {
                 Ok(reply) => {
                     // Plain round robin would send every other call to a frozen replica.
                     self.replicas.prefer(replica);

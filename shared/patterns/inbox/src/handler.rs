@@ -9,29 +9,30 @@ use futures::future::BoxFuture;
 
 use crate::Tx;
 
+type Call<'a, T = ()> = BoxFuture<'a, Result<T>>;
+
 /// An `async fn(tx: &mut Tx, state: &S, event: Envelope<E>) -> anyhow::Result<()>`.
 pub trait Handler<'a, S, E>: Send + Sync + 'static {
     /// Calls the function.
-    fn call(&self, tx: &'a mut Tx, state: &'a S, event: Envelope<E>) -> BoxFuture<'a, Result<()>>;
+    fn call(&self, tx: &'a mut Tx, state: &'a S, event: Envelope<E>) -> Call<'a>;
 }
 
 /// An `async fn(tx: &mut Tx, state: &S, events: &[Envelope<E>]) -> anyhow::Result<()>`.
 pub trait BatchHandler<'a, S, E>: Send + Sync + 'static {
     /// Calls the function.
-    fn call(&self, tx: &'a mut Tx, state: &'a S, events: &'a [Envelope<E>]) -> BoxFuture<'a, Result<()>>;
+    fn call(&self, tx: &'a mut Tx, state: &'a S, events: &'a [Envelope<E>]) -> Call<'a>;
 }
 
 /// An `async fn(state: &S, event: &Envelope<E>) -> anyhow::Result<T>`.
 pub trait Fetch<'a, S, E, T>: Send + Sync + 'static {
     /// Calls the function.
-    fn call(&self, state: &'a S, event: &'a Envelope<E>) -> BoxFuture<'a, Result<T>>;
+    fn call(&self, state: &'a S, event: &'a Envelope<E>) -> Call<'a, T>;
 }
 
 /// An `async fn(tx: &mut Tx, state: &S, event: Envelope<E>, fetched: T) -> anyhow::Result<()>`.
 pub trait FetchedHandler<'a, S, E, T>: Send + Sync + 'static {
     /// Calls the function.
-    fn call(&self, tx: &'a mut Tx, state: &'a S, event: Envelope<E>, fetched: T)
-    -> BoxFuture<'a, Result<()>>;
+    fn call(&self, tx: &'a mut Tx, state: &'a S, event: Envelope<E>, fetched: T) -> Call<'a>;
 }
 
 impl<'a, S: 'a, E, F, Fut> Handler<'a, S, E> for F
@@ -39,7 +40,7 @@ where
     F: Fn(&'a mut Tx, &'a S, Envelope<E>) -> Fut + Send + Sync + 'static,
     Fut: Future<Output = Result<()>> + Send + 'a,
 {
-    fn call(&self, tx: &'a mut Tx, state: &'a S, event: Envelope<E>) -> BoxFuture<'a, Result<()>> {
+    fn call(&self, tx: &'a mut Tx, state: &'a S, event: Envelope<E>) -> Call<'a> {
         Box::pin(self(tx, state, event))
     }
 }
@@ -49,7 +50,7 @@ where
     F: Fn(&'a mut Tx, &'a S, &'a [Envelope<E>]) -> Fut + Send + Sync + 'static,
     Fut: Future<Output = Result<()>> + Send + 'a,
 {
-    fn call(&self, tx: &'a mut Tx, state: &'a S, events: &'a [Envelope<E>]) -> BoxFuture<'a, Result<()>> {
+    fn call(&self, tx: &'a mut Tx, state: &'a S, events: &'a [Envelope<E>]) -> Call<'a> {
         Box::pin(self(tx, state, events))
     }
 }
@@ -59,7 +60,7 @@ where
     F: Fn(&'a S, &'a Envelope<E>) -> Fut + Send + Sync + 'static,
     Fut: Future<Output = Result<T>> + Send + 'a,
 {
-    fn call(&self, state: &'a S, event: &'a Envelope<E>) -> BoxFuture<'a, Result<T>> {
+    fn call(&self, state: &'a S, event: &'a Envelope<E>) -> Call<'a, T> {
         Box::pin(self(state, event))
     }
 }
@@ -69,13 +70,7 @@ where
     F: Fn(&'a mut Tx, &'a S, Envelope<E>, T) -> Fut + Send + Sync + 'static,
     Fut: Future<Output = Result<()>> + Send + 'a,
 {
-    fn call(
-        &self,
-        tx: &'a mut Tx,
-        state: &'a S,
-        event: Envelope<E>,
-        fetched: T,
-    ) -> BoxFuture<'a, Result<()>> {
+    fn call(&self, tx: &'a mut Tx, state: &'a S, event: Envelope<E>, fetched: T) -> Call<'a> {
         Box::pin(self(tx, state, event, fetched))
     }
 }

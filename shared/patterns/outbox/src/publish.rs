@@ -100,7 +100,13 @@ impl Outbox {
 
     /// A relay that polls the table. `kafka` holds the brokers and any credentials.
     pub fn relay(&self, pool: &PgPool, kafka: &ClientConfig) -> Relay {
-        Relay::new(pool, kafka, &self.wake_up)
+        Relay {
+            pool: pool.clone(),
+            kafka: kafka.clone(),
+            wake_up: self.wake_up.clone(),
+            #[cfg(feature = "cdc")]
+            replication: None,
+        }
     }
 
     /// The event's id, its key, and its envelope as JSON.

@@ -9,6 +9,7 @@ use futures::{FutureExt, TryFutureExt};
 use rdkafka::ClientConfig;
 use sqlx::PgPool;
 use sqlx::postgres::types::Oid;
+use tokio::sync::mpsc;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tracing::info;
@@ -32,23 +33,13 @@ const STOP_GRACE: Duration = Duration::from_secs(2);
 #[derive(Clone)]
 pub struct Relay {
     pub(crate) pool: PgPool,
-    kafka: ClientConfig,
+    pub(crate) kafka: ClientConfig,
     pub(crate) wake_up: WakeUp,
     #[cfg(feature = "cdc")]
     pub(crate) replication: Option<crate::slot::Replication>,
 }
 
 impl Relay {
-    pub(crate) fn new(pool: &PgPool, kafka: &ClientConfig, wake_up: &WakeUp) -> Self {
-        Self {
-            pool: pool.clone(),
-            kafka: kafka.clone(),
-            wake_up: wake_up.clone(),
-            #[cfg(feature = "cdc")]
-            replication: None,
-        }
-    }
-
     /// Makes the relay read new events from the write-ahead log instead of polling for them.
     ///
     /// `database_url` names the pool's database, and a role that has the `replication` attribute.
@@ -98,9 +89,9 @@ impl Relay {
 /// A failure of the database ends this at once. After one of Kafka, the rows that it did store are deleted first,
 /// so that the next term does not send them again.
 async fn delete_until_failure(leader: Leader, sender: &Sender, reports: Reports) -> Result<(), Interruption> {
-    let (acknowledge, acknowledgements) = Acknowledgements::channel();
+    let (acknowledge, acknowledged) = mpsc::unbounded_channel();
     let forwarding = sender.forward_until_failure(reports, acknowledge).map(Ok);
     let (Err(kafka_failure), ()) =
-        tokio::try_join!(forwarding, pattern::delete_rows(acknowledgements, leader))?;
+        tokio::try_join!(forwarding, pattern::delete_rows(Acknowledgements(acknowledged), leader))?;
     Err(kafka_failure)
 }

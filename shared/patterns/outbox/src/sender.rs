@@ -49,14 +49,9 @@ pub(crate) struct InFlight {
 pub(crate) type Reports = UnboundedReceiver<Result<InFlight, Interruption>>;
 
 /// The rows that Kafka has stored, and which may now be deleted.
-pub(crate) struct Acknowledgements(UnboundedReceiver<InFlight>);
+pub(crate) struct Acknowledgements(pub UnboundedReceiver<InFlight>);
 
 impl Acknowledgements {
-    pub fn channel() -> (UnboundedSender<InFlight>, Self) {
-        let (acknowledge, acknowledged) = mpsc::unbounded_channel();
-        (acknowledge, Self(acknowledged))
-    }
-
     /// The rows acknowledged since the last call. After a second with none, the batch is empty, which makes the
     /// leader's heartbeat. `None` means that Kafka has failed, and no more will come.
     pub async fn next_batch(&mut self) -> Option<Vec<InFlight>> {

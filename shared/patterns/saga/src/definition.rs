@@ -1,12 +1,14 @@
 //! A saga's list of steps, and starting one.
 
 use anyhow::Context;
+use events::Cause;
 use serde::Serialize;
+use sqlx::types::Json;
 use uuid::Uuid;
 use worker::WakeUp;
 
 use crate::action::{self, Action, Finish, FinishFn, LocalFn, RemoteFn};
-use crate::{StepError, Tx, store};
+use crate::{StepError, Tx};
 
 /// Steps that take effect together or not at all. Each gets the service's state `A` and the saga's data `D`.
 ///
@@ -89,7 +91,15 @@ impl<A: 'static, D: 'static> Saga<A, D> {
     where
         D: Serialize + Sync,
     {
-        store::insert(tx, id, self.name, self.steps.first().map(|step| step.name), data).await
+        sqlx::query("insert into sagas (id, name, step, data, cause) values ($1, $2, $3, $4, $5)")
+            .bind(id)
+            .bind(self.name)
+            .bind(self.steps.first().map(|step| step.name))
+            .bind(Json(data))
+            .bind(Json(Cause::current()))
+            .execute(&mut **tx)
+            .await?;
+        Ok(())
     }
 
     /// Makes this process's orchestrator look for work now, and not at its next poll.

@@ -1,10 +1,8 @@
-//! The orchestrator's SQL: insert a saga, lease the due ones, and save progress.
+//! The orchestrator's SQL: lease the sagas that are due, and save their progress.
 
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
-use events::Cause;
-use serde::Serialize;
 use serde_json::Value;
 use sqlx::migrate::{MigrateError, Migrator};
 use sqlx::types::Json;
@@ -22,24 +20,6 @@ pub async fn migrate(pool: &PgPool) -> Result<(), MigrateError> {
 /// The SQL that [`migrate`] applies, for use with another migration tool.
 pub fn migrations() -> Migrator {
     pg::migrator::recorded_in("_saga_migrations", sqlx::migrate!())
-}
-
-pub async fn insert(
-    tx: &mut Tx,
-    id: Uuid,
-    name: &str,
-    first_step: Option<&str>,
-    data: &(impl Serialize + Sync),
-) -> sqlx::Result<()> {
-    sqlx::query("insert into sagas (id, name, step, data, cause) values ($1, $2, $3, $4, $5)")
-        .bind(id)
-        .bind(name)
-        .bind(first_step)
-        .bind(Json(data))
-        .bind(Json(Cause::current()))
-        .execute(&mut **tx)
-        .await?;
-    Ok(())
 }
 
 /// A saga that this replica has leased. Its JSON is decoded later, so that one bad row does not fail the others.
