@@ -4,9 +4,10 @@
 
 mod compose;
 
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
+use anyhow::{Context, Result, ensure};
 use system::Service;
 
 /// A file, the name of a part in it, and what that part should hold.
@@ -23,7 +24,13 @@ fn parts() -> Vec<(&'static str, &'static str, String)> {
     ]
 }
 
-fn main() -> io::Result<()> {
+fn main() -> Result<()> {
+    for Service { name, .. } in system::load()? {
+        ensure!(
+            path_of("services").join(name).is_dir(),
+            "deploy/system.toml has `{name}`, but services/ has not"
+        );
+    }
     for (file, part, text) in parts() {
         if let Some(updated) = update(file, part, &text)? {
             fs::write(path_of(file), updated)?;
@@ -34,13 +41,13 @@ fn main() -> io::Result<()> {
 }
 
 /// The whole file with `text` as its `part`, or `None` if it holds that already.
-fn update(file: &str, part: &str, text: &str) -> io::Result<Option<String>> {
+fn update(file: &str, part: &str, text: &str) -> Result<Option<String>> {
     let old = fs::read_to_string(path_of(file))?;
     let lines: Vec<_> = old.split_inclusive('\n').collect();
     let line_with = |mark: &str| {
         let mark = format!("{mark} generated {part}");
         let found = lines.iter().position(|line| line.contains(&mark));
-        found.ok_or_else(|| io::Error::other(format!("{file} has lost its comment `{mark}`")))
+        found.with_context(|| format!("{file} has lost its comment `{mark}`"))
     };
     let new = lines[..=line_with("Begin")?].concat() + text + &lines[line_with("End")?..].concat();
     Ok((new != old).then_some(new))
@@ -61,7 +68,12 @@ fn prometheus_target(service: &Service) -> String {
 fn services_table() -> String {
     let row = |service: &Service| {
         let database = if service.database { "yes" } else { "" };
-        format!("| {} | {} | {database} | {} |\n", service.name, service.about, service.calls().join(", "))
+        format!(
+            "| {} | {} | {database} | {} |\n",
+            service.name,
+            service.about.replace('|', "\\|"),
+            service.calls().join(", ")
+        )
     };
     format!("| Service | Owns | Database | Calls |\n|---|---|---|---|\n{}", for_each_service(row))
 }

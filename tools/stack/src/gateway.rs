@@ -8,6 +8,8 @@ use toml::{Value, toml};
 
 use super::{Stack, write_private};
 
+const NOTICE: &str = "# Each start writes this anew. Edit deploy/gateway.toml, and build again.";
+
 /// Writes the settings and the token into `dir`, and returns the settings' path.
 pub fn configure(dir: &Path, stack: &Stack, [listen, internal_listen]: [&str; 2]) -> Result<PathBuf> {
     let mut settings: Value = toml::from_str(include_str!("../../../deploy/gateway.toml"))?;
@@ -30,6 +32,6 @@ pub fn configure(dir: &Path, stack: &Stack, [listen, internal_listen]: [&str; 2]
     let path = dir.join("gateway.toml");
     fs::create_dir_all(dir)?;
     write_private(&dir.join("token"), &stack.gateway_token)?;
-    write_private(&path, &toml::to_string(&settings)?)?;
+    write_private(&path, &format!("{NOTICE}\n{}", toml::to_string(&settings)?))?;
     Ok(path)
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
+use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
 /// It stands in front of the services, and has a file of its own: `deploy/gateway.toml`.
@@ -25,19 +26,35 @@ pub struct Service {
     pub compose: BTreeMap<&'static str, &'static str>,
 }
 
-/// In the file's order, which gives each its ports.
-pub fn services() -> &'static [Service] {
-    #[derive(Deserialize)]
-    #[serde(deny_unknown_fields, bound = "'de: 'static")]
-    struct File {
-        service: Vec<Service>,
-    }
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, bound = "'de: 'static")]
+struct File {
+    service: Vec<Service>,
+}
 
-    static FILE: LazyLock<File> = LazyLock::new(|| {
-        let parsed = toml::from_str(include_str!("../../../../deploy/system.toml"));
-        parsed.unwrap_or_else(|error| panic!("deploy/system.toml is not valid: {error}"))
-    });
-    &FILE.service
+/// In the file's order, which gives each its ports. It panics if [`load`] fails.
+pub fn services() -> &'static [Service] {
+    static SERVICES: LazyLock<Vec<Service>> =
+        LazyLock::new(|| load().unwrap_or_else(|error| panic!("{error:#}")));
+    &SERVICES
+}
+
+/// Parses and checks the description.
+pub fn load() -> Result<Vec<Service>> {
+    parse(include_str!("../../../../deploy/system.toml")).context("deploy/system.toml is not valid")
+}
+
+fn parse(text: &'static str) -> Result<Vec<Service>> {
+    let services = toml::from_str::<File>(text)?.service;
+    let count = |name: &str| services.iter().filter(|service| service.name == name).count();
+    for Service { name, calls, forwards_to, .. } in &services {
+        ensure!(!name.is_empty(), "a service has no `name`");
+        ensure!(count(name) == 1 && *name != GATEWAY, "the name `{name}` is taken");
+        for other in calls.iter().filter(|_| *calls != ["*"]).chain(forwards_to) {
+            ensure!(count(other) == 1, "{name} calls `{other}`, but there is no such service");
+        }
+    }
+    Ok(services)
 }
 
 /// `None` for the gateway too.
@@ -84,5 +101,20 @@ impl Service {
     /// The path at which clients reach this service's own `path`, through the gateway.
     pub fn public_path(&self, path: &str) -> String {
         format!("{}{path}", self.prefix)
+    }
+}
+
+#[test]
+fn a_mistake_in_the_description_is_named() {
+    for (text, cause) in [
+        ("service = [{ about = 'Counts' }]", "no `name`"),
+        ("service = [{ name = 'a' }, { name = 'a' }]", "`a` is taken"),
+        ("service = [{ name = 'gateway' }]", "`gateway` is taken"),
+        ("service = [{ name = 'a', calls = ['b'] }]", "calls `b`"),
+        ("service = [{ name = 'a', forwards_to = ['b'] }]", "calls `b`"),
+        ("service = [{ name = 'a', databse = true }]", "databse"),
+    ] {
+        let said = parse(text).unwrap_err().to_string();
+        assert!(said.contains(cause), "{said}");
     }
 }

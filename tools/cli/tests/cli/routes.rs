@@ -19,6 +19,13 @@ fn each_upstream_is_a_service_at_its_address_in_compose() {
         assert!(!system::service(name).outside, "no route may lead to {name}");
         assert_eq!(*urls, Value::from(vec![format!("http://{name}:8080")]));
     }
+    for route in routes() {
+        let name = route["upstream"].as_str().unwrap();
+        assert!(
+            gateway()["upstreams"].get(name).is_some(),
+            "deploy/gateway.toml has no `{name}` in [upstreams]"
+        );
+    }
 }
 
 #[test]

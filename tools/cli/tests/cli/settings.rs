@@ -74,20 +74,22 @@ fn the_manual_lists_each_setting_with_its_services_and_its_default() {
 fn each_service_reads_just_what_the_description_gives_it() {
     for service in services() {
         let name = service.name;
-        assert_eq!(reads(service, "DATABASE_URL"), service.database, "{name}: `database`");
-        assert_eq!(reads(service, "PYMUSIC_KAFKA"), service.kafka, "{name}: `kafka`");
-        assert_eq!(reads(service, "PYMUSIC_AUDIO_URL"), service.audio, "{name}: `audio`");
+        let agrees = |variable: &str, key: &str, is_given: bool| {
+            let verb = if is_given { "does not read" } else { "reads" };
+            assert!(
+                reads(service, variable) == is_given,
+                "{name} {verb} {variable}: fix its `{key}` in deploy/system.toml"
+            );
+        };
+        agrees("DATABASE_URL", "database", service.database);
+        agrees("PYMUSIC_KAFKA", "kafka", service.kafka);
+        agrees("PYMUSIC_AUDIO_URL", "audio", service.audio);
         for other in programs() {
-            let (calls, forwards) = (service.calls().contains(&other), service.forwards_to.contains(&other));
-            assert_eq!(reads(service, &internal_url_variable(other)), calls, "{name}: `calls` and {other}");
-            assert_eq!(reads(service, &url_variable(other)), forwards, "{name}: `forwards_to` and {other}");
+            agrees(&internal_url_variable(other), "calls", service.calls().contains(&other));
+            agrees(&url_variable(other), "forwards_to", service.forwards_to.contains(&other));
         }
         for secret in services().iter().flat_map(Service::secrets) {
-            assert_eq!(
-                reads(service, secret),
-                service.secrets().contains(&secret),
-                "{name}: `secrets` and {secret}"
-            );
+            agrees(secret, "secrets", service.secrets().contains(&secret));
         }
         for variable in service.compose.keys() {
             assert!(reads(service, variable), "{name} does not read {variable}");
