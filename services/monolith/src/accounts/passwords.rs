@@ -53,8 +53,9 @@ impl Passwords {
     }
 
     async fn in_turn<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
-        let _queued = self.queue.enter().await?;
-        let permit = self.hashing.enter().await?;
+        let busy = |_| Error::Unavailable("Too many people are signing in. Try again soon.".into());
+        let _queued = self.queue.enter().await.map_err(busy)?;
+        let permit = self.hashing.enter().await.map_err(busy)?;
         // The permit goes with the work, which runs on even if the client hangs up.
         let (outcome, _permit) =
             spawn_blocking(move || (work(), permit)).await.context("hashing panicked")?;

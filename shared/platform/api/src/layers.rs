@@ -106,7 +106,8 @@ async fn serve(State(listener): State<Arc<Listener>>, mut request: Request, next
             Ok(_permit) => next.run(request).await,
             Err(_) => Error::Unavailable("The service is overloaded. Try again soon.".into()).into_response(),
         };
-        debug!(status = response.status().as_u16(), "answered");
+        // Operators turn this line on with `RUST_LOG=runtime=debug`.
+        debug!(target: "runtime", status = response.status().as_u16(), "answered");
         response
     };
     let response = cause.scope(&route, handle).await;
