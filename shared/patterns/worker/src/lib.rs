@@ -86,7 +86,8 @@ impl Worker {
         E: Display,
     {
         // A worker that never succeeds must show in the metrics too, at zero.
-        self.last_success().increment(0);
+        self.last_success().set(0);
+        let _on_exit = SetsNan(self.last_success());
         let mut warned_at: Option<Instant> = None;
         while !stop.is_cancelled() {
             let found = match self.round(round()).await {
@@ -148,6 +149,15 @@ impl Worker {
 
     fn last_success(&self) -> metrics::Gauge {
         metrics::gauge!("worker_last_success_timestamp_seconds", "worker" => self.name.clone())
+    }
+}
+
+/// A worker that was stopped, such as a retired consumer's, must not look like one that has stalled.
+struct SetsNan(metrics::Gauge);
+
+impl Drop for SetsNan {
+    fn drop(&mut self) {
+        self.0.set(f64::NAN);
     }
 }
 

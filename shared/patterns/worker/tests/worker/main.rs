@@ -116,16 +116,24 @@ async fn the_gauge_holds_the_time_of_the_last_success() {
     let _recorder = metrics::set_default_local_recorder(&recorder);
     let metrics = recorder.handle();
 
-    starts(worker(), 2, |_| ready(Err("no database"))).await;
-    assert_eq!(last_success(&metrics), 0.0);
-
     let before = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs_f64();
-    starts(worker(), 1, |_| ready(Ok(Nothing))).await;
-    let succeeded = last_success(&metrics);
-    assert!(succeeded >= before);
+    let seen = std::cell::RefCell::new(Vec::new());
+    let (seen_so_far, metrics) = (&seen, &metrics);
+    starts(worker(), 4, |round| async move {
+        seen_so_far.borrow_mut().push(last_success(metrics));
+        match round {
+            0 => Err("no database"),
+            1 => Ok(Nothing),
+            _ => pending().await,
+        }
+    })
+    .await;
 
-    starts(worker(), 2, |_| pending()).await;
-    assert_eq!(last_success(&metrics), succeeded);
+    let [at_first, after_failure, after_success, after_hang] = seen.take().try_into().unwrap();
+    assert_eq!([at_first, after_failure], [0.0, 0.0]);
+    assert!(after_success >= before);
+    assert_eq!(after_hang, after_success);
+    assert!(last_success(metrics).is_nan(), "a worker that has stopped is not stale");
 }
 
 #[tokio::test(start_paused = true)]
