@@ -12,6 +12,7 @@ const SHOWN: usize = 20;
 pub struct Findings {
     first: Vec<String>,
     count: usize,
+    pub lacks_answers: bool,
 }
 
 impl Findings {
@@ -24,7 +25,11 @@ impl Findings {
 
     /// A service that cannot answer fails the check, and the audit goes on. Any other error is passed on.
     pub fn add_if_unanswered(&mut self, outcome: Result<()>) -> Result<()> {
-        outcome.or_else(|error| error.downcast().map(|no_answer: NoAnswer| self.add(no_answer.to_string())))
+        if let Err(error) = outcome {
+            self.add(error.downcast::<NoAnswer>()?.to_string());
+            self.lacks_answers = true;
+        }
+        Ok(())
     }
 
     /// Counts findings that have no text, such as a slice's differences beyond its examples.

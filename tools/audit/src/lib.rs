@@ -38,7 +38,7 @@ impl Audit {
     pub async fn run(self, deployment: &Deployment) -> Result<()> {
         let admin = deployment.admin().await?;
         let wait = Duration::from_secs(self.wait);
-        let unsettled = console::settle(&admin, wait).await;
+        let mut unsettled = console::settle(&admin, wait).await;
         let mut failed =
             Vec::from_iter(unsettled.show("settled", "Every service is up, and has no work waiting"));
 
@@ -48,7 +48,12 @@ impl Audit {
                 if findings.is_empty() || !unsettled.is_empty() {
                     break;
                 }
-                console::settle(&admin, wait).await;
+                let still_unsettled = console::settle(&admin, wait).await;
+                // A service has gone down since the start. Asking it three times for each check would take minutes.
+                if findings.lacks_answers && !still_unsettled.is_empty() {
+                    unsettled = still_unsettled;
+                    break;
+                }
                 let earlier = std::mem::replace(&mut findings, run_check(check, &admin).await?);
                 if earlier == findings {
                     break;
