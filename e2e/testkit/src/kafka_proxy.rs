@@ -14,6 +14,7 @@ use tokio::time::timeout;
 
 const PRODUCE: i16 = 0;
 const FETCH: i16 = 1;
+const OFFSET_FETCH: i16 = 9;
 /// A refusal waits this long for the client to send its next request, so that two are in flight if it allows that.
 const REFUSAL_DELAY: Duration = Duration::from_secs(2);
 
@@ -26,7 +27,8 @@ pub struct KafkaProxy {
 #[derive(Default)]
 struct Faults {
     refusal: Option<RDKafkaErrorCode>,
-    holds_fetches: bool,
+    /// The kind of request that waits here.
+    held: Option<i16>,
 }
 
 impl KafkaProxy {
@@ -66,7 +68,12 @@ impl KafkaProxy {
 
     /// Whether consumers' requests for records wait here.
     pub fn hold_fetches(&self, hold: bool) {
-        self.faults.send_modify(|faults| faults.holds_fetches = hold);
+        self.faults.send_modify(|faults| faults.held = hold.then_some(FETCH));
+    }
+
+    /// Whether requests for a group's offsets wait here, as if its coordinator were out of reach.
+    pub fn hold_offset_requests(&self, hold: bool) {
+        self.faults.send_modify(|faults| faults.held = hold.then_some(OFFSET_FETCH));
     }
 }
 
@@ -81,7 +88,7 @@ async fn forward(
     loop {
         let request = read_frame(&mut client).await?;
         let api = int16(&request, 0);
-        let _ = faults.subscribe().wait_for(|faults| api != FETCH || !faults.holds_fetches).await;
+        let _ = faults.subscribe().wait_for(|faults| faults.held != Some(api)).await;
         let mut error = None;
         faults.send_modify(|faults| error = faults.refusal.take_if(|_| api == PRODUCE));
         let mut reply = if let Some(error) = error {

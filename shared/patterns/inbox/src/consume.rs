@@ -19,17 +19,21 @@ impl<S: Clone + Send + Sync + 'static> Inbox<S> {
         while !stop.is_cancelled() && !self.handlers.is_empty() {
             if let Err(error) = self.consume_as_one_member(stop).await {
                 error!(consumer = self.name, "the Kafka consumer failed, and is replaced: {error:#}");
+                metrics::counter!("inbox_restarts_total", "consumer" => self.name.clone()).increment(1);
                 stop.run_until_cancelled(sleep(OUTAGE_PAUSE)).await;
             }
         }
     }
 
     async fn consume_as_one_member(&self, stop: &CancellationToken) -> Result<()> {
-        let member = Arc::new(Member::join(&self.kafka, &self.name, &self.topics())?);
+        let topics = self.topics();
+        let member = Arc::new(Member::join(&self.kafka, &self.name, &topics)?);
         // A task for each partition, so that decoding one's batch does not keep the others from the database.
         let mut readers = JoinSet::new();
+        let mut coordinator_lost = Box::pin(member.watch_coordinator(topics[0]));
         let result = loop {
             tokio::select! {
+                error = &mut coordinator_lost => break Err(error),
                 assignment = member.next_partition() => match assignment {
                     Ok(assignment) => {
                         readers.spawn(Reader::new(self.clone(), member.clone(), assignment).run(stop.clone()));
@@ -48,6 +52,7 @@ impl<S: Clone + Send + Sync + 'static> Inbox<S> {
                 }
             }
         };
+        drop(coordinator_lost);
         readers.shutdown().await;
         if let Some(member) = Arc::into_inner(member) {
             member.leave().await;

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak, mpsc};
 use std::thread;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use rdkafka::consumer::stream_consumer::StreamPartitionQueue;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext, Rebalance, StreamConsumer};
 use rdkafka::error::{KafkaError, KafkaResult};
@@ -60,6 +60,9 @@ const LEAVE_TIMEOUT: Duration = Duration::from_secs(3);
 /// For one request for an offset, or one seek. If it times out, the partition's reader starts again.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(3);
 const SEEK_AGAIN_AFTER: Duration = Duration::from_millis(10);
+const CHECK_COORDINATOR_EVERY: Duration = Duration::from_secs(5);
+/// One miss may only mean that Kafka came back between our two questions.
+const COORDINATOR_MISSES: u32 = 2;
 
 /// The metadata of each offset that we commit, which tells it from an offset that a person has set.
 const COPY_MARK: &str = "a copy of inbox_positions";
@@ -135,6 +138,26 @@ impl Member {
                     // The client logs what matters, and recovers by itself.
                     Err(error) => debug!(%error, "Kafka is not ready"),
                 },
+            }
+        }
+    }
+
+    /// Returns an error once Kafka answers us but the group's coordinator does not.
+    ///
+    /// After a broker has frozen for some seconds, librdkafka can lose the coordinator and never find it again. It then
+    /// gets no partitions, and reports no error. A new client joins at once.
+    pub async fn watch_coordinator(&self, topic: &str) -> anyhow::Error {
+        let (any_partition, mut misses) = (Partition { topic: topic.to_owned(), number: 0 }, 0);
+        loop {
+            sleep(CHECK_COORDINATOR_EVERY).await;
+            match self.group_offset(&any_partition).await {
+                Err(error) if self.topic_ids.of(topic).await.is_ok() => {
+                    misses += 1;
+                    if misses == COORDINATOR_MISSES {
+                        return anyhow!("Kafka is up, but the group's coordinator does not answer: {error}");
+                    }
+                }
+                _ => misses = 0,
             }
         }
     }

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use inbox::{Backlog, Inbox};
+use metrics_exporter_prometheus::PrometheusBuilder;
 use sqlx::postgres::PgPoolOptions;
-use testkit::{Kafka, Link, eventually};
+use testkit::{Kafka, KafkaProxy, Link, eventually};
 use tokio::time::sleep;
 
 use crate::world::{Replica, Script, Topic, Trouble, World, handle};
@@ -140,6 +141,25 @@ async fn a_consumer_finds_a_late_topic_and_outlives_its_broker() {
 
     world.kafka.kill().await;
     world.kafka.start().await;
+    world.publish(&["a2"]).await;
+    world.effects_become(&["a1", "a2"]).await;
+}
+
+#[tokio::test]
+async fn a_client_that_cannot_reach_its_coordinator_while_kafka_is_up_is_replaced() {
+    let recorder = PrometheusBuilder::new().build_recorder();
+    let _recorder = metrics::set_default_local_recorder(&recorder);
+    let world = world!("stranded", partitions: 1);
+    let proxy = KafkaProxy::to(&world.kafka.hosts()).await;
+    let _replica = Replica::start(world.inbox_through(&proxy));
+    world.publish(&["a1"]).await;
+    world.effects_become(&["a1"]).await;
+
+    proxy.hold_offset_requests(true);
+    let page = || async { recorder.handle().render() };
+    eventually(page, |page| page.contains(r#"inbox_restarts_total{consumer="stranded"}"#)).await;
+    proxy.hold_offset_requests(false);
+
     world.publish(&["a2"]).await;
     world.effects_become(&["a1", "a2"]).await;
 }
