@@ -30,10 +30,8 @@ pub fn routes(
 fn breakers(state: &State) -> BTreeMap<String, String> {
     let replicas = state.routes.iter().flat_map(|route| {
         let name = &route.metrics.route;
-        route
-            .upstream
-            .states()
-            .map(move |(address, breaker)| (format!("{name} {address}"), breaker.to_string()))
+        let states = route.upstream.states();
+        states.map(move |(address, breaker)| (format!("{name} {address}"), breaker.to_string()))
     });
     replicas.collect()
 }

@@ -57,11 +57,8 @@ impl Provider {
             ensure!(document.len() <= MAX_DOCUMENT_BYTES, "the reply is over {MAX_DOCUMENT_BYTES} bytes");
         }
         let set: KeySet = serde_json::from_slice(&document).context("the reply is not a JSON Web Key Set")?;
-        Ok(set
-            .keys
-            .into_iter()
-            .filter_map(|key| PublicKey::new(serde_json::from_value(key).ok()?, &self.auth))
-            .collect())
+        let keys = set.keys.into_iter().filter_map(|key| serde_json::from_value(key).ok());
+        Ok(keys.filter_map(|key| PublicKey::new(key, &self.auth)).collect())
     }
 }
 

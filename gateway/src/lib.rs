@@ -59,7 +59,7 @@ pub fn run(config: &Path) -> anyhow::Result<()> {
             let listener = server::listen(address).await?;
             internal = Some(listener.local_addr()?.to_string());
             let routes = internal::routes(state.clone(), telemetry.metrics());
-            tokio::spawn(server::serve(listener, move |_| routes.clone(), stop.clone()));
+            tokio::spawn(Server::default().serve(listener, move |_| routes.clone(), stop.clone()));
         }
 
         let server = Server::new(settings.limits.connections.get());

@@ -47,24 +47,23 @@ impl Refusal {
 
 impl From<Refusal> for Response {
     fn from(refusal: Refusal) -> Self {
-        let (status, header) = match &refusal {
-            Refusal::LongTarget => (StatusCode::URI_TOO_LONG, None),
-            Refusal::LargeHeaders => (StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, None),
-            Refusal::BadPath(_) => (StatusCode::BAD_REQUEST, None),
-            Refusal::NoRoute => (StatusCode::NOT_FOUND, None),
-            Refusal::WrongMethod { allowed } => (
-                StatusCode::METHOD_NOT_ALLOWED,
-                HeaderValue::from_str(allowed).ok().map(|list| (ALLOW, list)),
-            ),
-            Refusal::NoToken | Refusal::BadToken(_) => (StatusCode::UNAUTHORIZED, None),
-            Refusal::NoKeys => (StatusCode::SERVICE_UNAVAILABLE, None),
-            Refusal::NotAdmin => (StatusCode::FORBIDDEN, None),
-            Refusal::TooMany { wait, .. } => {
-                (StatusCode::TOO_MANY_REQUESTS, Some((RETRY_AFTER, seconds(*wait))))
-            }
-            Refusal::Upstream(error) => {
-                (error.status(), error.retry_after().map(|wait| (RETRY_AFTER, seconds(wait))))
-            }
+        let status = match &refusal {
+            Refusal::LongTarget => StatusCode::URI_TOO_LONG,
+            Refusal::LargeHeaders => StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE,
+            Refusal::BadPath(_) => StatusCode::BAD_REQUEST,
+            Refusal::NoRoute => StatusCode::NOT_FOUND,
+            Refusal::WrongMethod { .. } => StatusCode::METHOD_NOT_ALLOWED,
+            Refusal::NoToken | Refusal::BadToken(_) => StatusCode::UNAUTHORIZED,
+            Refusal::NoKeys => StatusCode::SERVICE_UNAVAILABLE,
+            Refusal::NotAdmin => StatusCode::FORBIDDEN,
+            Refusal::TooMany { .. } => StatusCode::TOO_MANY_REQUESTS,
+            Refusal::Upstream(error) => error.status(),
+        };
+        let header = match &refusal {
+            Refusal::WrongMethod { allowed } => allowed.parse().ok().map(|list| (ALLOW, list)),
+            Refusal::TooMany { wait, .. } => Some((RETRY_AFTER, seconds(*wait))),
+            Refusal::Upstream(error) => error.retry_after().map(|wait| (RETRY_AFTER, seconds(wait))),
+            _ => None,
         };
         let mut response = server::problem::response(status, &refusal.to_string());
         if let Some((name, value)) = header {

@@ -54,12 +54,10 @@ fn first_untrusted(mut address: IpAddr, headers: &HeaderMap, trusted: &[IpNet]) 
 impl Peer {
     pub fn new(address: IpAddr, state: &State) -> Arc<Self> {
         let (address, trusted) = (address.to_canonical(), state.trusted_proxies.clone());
-        let is_proxy = is_among(&trusted, address);
-        Arc::new(if is_proxy {
-            Self::Proxy { address, trusted }
-        } else {
-            Self::Direct(Client::at(address, false))
-        })
+        if is_among(&trusted, address) {
+            return Arc::new(Self::Proxy { address, trusted });
+        }
+        Arc::new(Self::Direct(Client::at(address, false)))
     }
 }
 

@@ -53,11 +53,8 @@ impl TryFrom<Vec<String>> for Methods {
         // Methods are case-sensitive, so a route for "post" would silently leave POST to another route.
         let method =
             |name: &String| name.parse().ok().filter(|_| name.bytes().all(|byte| byte.is_ascii_uppercase()));
-        let methods: Option<Vec<_>> = names.iter().map(method).collect();
-        methods
-            .filter(|all| !all.is_empty())
-            .map(Self)
-            .ok_or("list one or more methods in capitals, such as \"GET\"")
+        let methods = names.iter().map(method).collect::<Option<Vec<_>>>().filter(|all| !all.is_empty());
+        methods.map(Self).ok_or("list one or more methods in capitals, such as \"GET\"")
     }
 }
 
@@ -85,9 +82,8 @@ impl TryFrom<RateKeys> for Rate {
         let period = Duration::try_from_secs_f64(1.0 / per_second).ok();
         let period = period.filter(|period| period.saturating_mul(burst.get()) <= MAX_REFILL);
         let quota = period.and_then(|period| Quota::with_period(period.max(Duration::from_nanos(1))));
-        Ok(Self(
-            quota.ok_or("per_second must be above 0, and refill the burst within a year")?.allow_burst(burst),
-        ))
+        let quota = quota.ok_or("per_second must be above 0, and refill the burst within a year")?;
+        Ok(Self(quota.allow_burst(burst)))
     }
 }
 
@@ -144,9 +140,7 @@ impl TryFrom<toml::Value> for Audience {
 
     fn try_from(value: toml::Value) -> Result<Self, Self::Error> {
         let names = value.as_str().map(|name| vec![name.to_owned()]).or_else(|| value.try_into().ok());
-        names
-            .filter(|names| !names.is_empty())
-            .map(Self)
-            .ok_or("expected a name, or a list of one or more names")
+        let names = names.filter(|names| !names.is_empty());
+        names.map(Self).ok_or("expected a name, or a list of one or more names")
     }
 }

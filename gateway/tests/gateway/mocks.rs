@@ -36,7 +36,11 @@ impl Mock {
         let mock = Self { url: format!("http://{}", listener.local_addr().unwrap()), ..Self::default() };
         let shared = mock.clone();
         let service = service_fn(move |request| shared.clone().answer(request));
-        tokio::spawn(server::serve(listener, move |_| service.clone(), CancellationToken::new()));
+        tokio::spawn(server::Server::default().serve(
+            listener,
+            move |_| service.clone(),
+            CancellationToken::new(),
+        ));
         mock
     }
 

@@ -85,7 +85,7 @@ pub async fn run() -> anyhow::Result<()> {
 
     let consumers = service.consumers(&app.db).await?;
     service.task(|stop| stats::consumers::run(app.clone(), consumers, stop));
-    service.worker(stats::rebuild::worker(), app.clone(), stats::rebuild::swap_or_clear);
+    service.task(|stop| stats::rebuild::run(app.clone(), stop));
 
     service.commands(releases::commands().with_state(app.clone()));
     service.operator(orders::operator::routes().merge(stats::rebuild::routes()).with_state(app.clone()));

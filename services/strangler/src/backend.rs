@@ -40,11 +40,8 @@ impl Backend {
             .with_context(|| format!("{} is not valid", system::url_variable(side.name)))?;
         let watched = upstream.clone();
         service.breakers(move || {
-            watched
-                .states()
-                .zip(1..)
-                .map(|((_, state), replica)| (format!("{name}.{replica}"), state))
-                .collect()
+            let states = watched.states().map(|(_, state)| state);
+            (1..).map(|replica| format!("{name}.{replica}")).zip(states).collect()
         });
         Ok(Self { side: HeaderValue::from_static(side.name), upstream, longest_wait: Duration::MAX })
     }

@@ -61,12 +61,10 @@ pub async fn run() -> anyhow::Result<()> {
         let router =
             SliceRouter::open(&mut service, &db, slice, [&monolith, side], settings.starts_in_legacy);
         let router = Arc::new(router.await?);
-        let [refresh, recover] = ["refresh", "recover"].map(|work| format!("{work}-{}", slice.name));
-        service
-            .every(&refresh, phases::REFRESH, router.clone(), async |router| router.phases.refresh().await);
-        service.every(&recover, moves::RECOVER_EVERY, router.clone(), async |router| {
-            moves::recover(&router).await
-        });
+        let refresh = async |router: Arc<SliceRouter>| router.phases.refresh().await;
+        let recover = async |router: Arc<SliceRouter>| moves::recover(&router).await;
+        service.every(&format!("refresh-{}", slice.name), phases::REFRESH, router.clone(), refresh);
+        service.every(&format!("recover-{}", slice.name), moves::RECOVER_EVERY, router.clone(), recover);
         slices.push(router);
     }
     let first_start = try_join_all(slices.iter().map(|router| moves::finish_first_start(router)));

@@ -105,10 +105,8 @@ fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
 fn end_quietly_on_a_closed_pipe() {
     let report = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
-        if panic
-            .payload_as_str()
-            .is_some_and(|text| text.starts_with("failed printing to stdout: Broken pipe"))
-        {
+        let message = panic.payload_as_str().unwrap_or_default();
+        if message.starts_with("failed printing to stdout: Broken pipe") {
             std::process::exit(1);
         }
         report(panic);

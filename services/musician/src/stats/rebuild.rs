@@ -16,6 +16,7 @@ use inbox::Lag;
 use runtime::{Error, Json, Result};
 use sqlx::PgPool;
 use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
 use tracing::{error, info};
 use worker::Worker;
 
@@ -64,12 +65,13 @@ async fn progress(State(app): State<App>) -> Result<Json<Rebuild>> {
     Ok(Json(Rebuild { live, filling, dead_letters }))
 }
 
-pub fn worker() -> Worker {
-    Worker::new("rebuild-stats", CHECK_DEADLINE).every(CHECK_EVERY)
+pub async fn run(app: App, stop: CancellationToken) {
+    let worker = Worker::new("rebuild-stats", CHECK_DEADLINE).every(CHECK_EVERY);
+    stop.run_until_cancelled(worker.run(stop.clone(), || swap_or_clear(app.clone()))).await;
 }
 
 /// Makes a generation live once it has caught up, and deletes those that were retired a while ago.
-pub async fn swap_or_clear(app: App) -> anyhow::Result<()> {
+async fn swap_or_clear(app: App) -> anyhow::Result<()> {
     let due: Vec<(i32, String, bool)> = sqlx::query_as(
         "select number, consumer, retired_at is not null from stats_generations
          where coalesce(live_at, retired_at) is null or retired_at < now() - $1 order by number",

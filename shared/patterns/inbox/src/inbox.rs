@@ -166,7 +166,8 @@ impl<S: Clone + Send + Sync + 'static> Inbox<S> {
         Worker::new(format!("inbox-{}-{job}", self.name), deadline)
     }
 
-    pub(crate) fn topics(&self) -> Vec<&'static str> {
+    /// The topics that it reads.
+    pub fn topics(&self) -> Vec<&'static str> {
         let mut topics: Vec<_> = self.handlers.iter().map(|(subscription, _)| subscription.topic).collect();
         topics.sort_unstable();
         topics.dedup();

@@ -29,10 +29,16 @@ const MAX_IN_FLIGHT: usize = 1024;
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 /// The gateway fetches this itself, with no token.
 const SIGNING_KEYS: &str = "/.well-known/jwks.json";
+/// A client can make up other methods, so only these become labels of metrics.
+const METHODS: [Method; 6] =
+    [Method::GET, Method::HEAD, Method::POST, Method::PUT, Method::PATCH, Method::DELETE];
+
+/// Refuses a request that may not use this listener.
+type Admit = fn(&Token, &mut Request) -> Result<()>;
 
 struct Listener {
     token: Token,
-    admit: fn(&Token, &mut Request) -> Result<()>,
+    admit: Admit,
     in_flight: Bulkhead,
 }
 
@@ -70,12 +76,7 @@ pub fn has_bearer_token(token: &Token, headers: &HeaderMap) -> bool {
     shown.is_some_and(|shown| token.matches(shown))
 }
 
-fn add_layers(
-    routes: Router,
-    max_body: usize,
-    token: Token,
-    admit: fn(&Token, &mut Request) -> Result<()>,
-) -> Router {
+fn add_layers(routes: Router, max_body: usize, token: Token, admit: Admit) -> Router {
     let in_flight = Bulkhead::new("requests", MAX_IN_FLIGHT, Duration::ZERO);
     let listener = Arc::new(Listener { token, admit, in_flight });
     let wrong_method = |method: Method| async move {
@@ -96,7 +97,7 @@ async fn serve(State(listener): State<Arc<Listener>>, mut request: Request, next
     }
     // The route's pattern and not its path, so that clients cannot add labels without end.
     let route = match request.extensions().get::<MatchedPath>() {
-        Some(path) if is_standard(request.method()) => format!("{} {}", request.method(), path.as_str()),
+        Some(path) if METHODS.contains(request.method()) => format!("{} {}", request.method(), path.as_str()),
         _ => "other".to_owned(),
     };
     let started = Instant::now();
@@ -115,11 +116,4 @@ async fn serve(State(listener): State<Arc<Listener>>, mut request: Request, next
     metrics::histogram!("http_request_duration_seconds", "route" => route, "status" => status)
         .record(started.elapsed());
     response
-}
-
-fn is_standard(method: &Method) -> bool {
-    matches!(
-        *method,
-        Method::GET | Method::HEAD | Method::POST | Method::PUT | Method::PATCH | Method::DELETE
-    )
 }

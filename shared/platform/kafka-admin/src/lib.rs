@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use std::num::NonZeroU16;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use backon::{ConstantBuilder, Retryable};
 use clap::Args;
 use rdkafka::ClientConfig;
@@ -14,6 +14,7 @@ use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use rdkafka::client::DefaultClientContext;
 use rdkafka::producer::BaseProducer;
 use rdkafka::types::RDKafkaErrorCode::TopicAlreadyExists;
+use tokio::task::JoinHandle;
 use tracing::info;
 
 /// Takes the broker's `default.replication.factor`.
@@ -59,34 +60,46 @@ fn librdkafka_property(variable: &str) -> Result<(String, String)> {
     Ok((property, value.to_owned()))
 }
 
-/// Creates those of `topics` that are missing, and keeps trying until Kafka answers.
-pub async fn create_topics(
-    kafka: ClientConfig,
-    topics: Vec<&str>,
-    settings: TopicSettings,
-    retention: Option<Duration>,
-) {
-    let replicas = settings.replicas.unwrap_or(BROKERS_DEFAULT);
-    let mut configs = retention::topic_settings(retention);
-    if replicas >= 3 {
-        // By default a leader whose followers lag acknowledges alone, and the event is lost with that one broker.
-        configs.push(("min.insync.replicas", (replicas / 2 + 1).to_string()));
+/// A cluster's topics: how to reach them, how to create one, and how long one keeps its events.
+#[derive(Clone)]
+pub struct Topics {
+    pub kafka: ClientConfig,
+    pub settings: TopicSettings,
+    /// `None` is for ever.
+    pub retention: Option<Duration>,
+}
+
+impl Topics {
+    /// Creates those that are missing. That goes on in the background until Kafka answers, so that a service can
+    /// start and take writes while Kafka is down.
+    pub fn create(&self, names: Vec<&'static str>) -> JoinHandle<Result<()>> {
+        // Kafka refuses a request that names a topic twice.
+        let (topics, names) = (self.clone(), BTreeSet::from_iter(names));
+        tokio::spawn(async move {
+            let creating = (|| topics.create_once(&names)).retry(ConstantBuilder::new().without_max_times());
+            creating.notify(|error, _| info!(%error, "waiting to create the topics")).await
+        })
     }
-    let describe = |name| {
-        let topic = NewTopic::new(name, settings.partitions.get().into(), TopicReplication::Fixed(replicas));
-        configs.iter().fold(topic, |topic, (config, value)| topic.set(config, value))
-    };
-    // Kafka refuses a request that names a topic twice.
-    let topics: Vec<_> = BTreeSet::from_iter(topics).into_iter().map(describe).collect();
-    let create = || async {
-        let admin: AdminClient<DefaultClientContext> = kafka.create()?;
-        let options = AdminOptions::new().request_timeout(Some(Duration::from_secs(10)));
-        let outcomes = admin.create_topics(&topics, &options).await?;
-        match outcomes.into_iter().filter_map(Result::err).find(|(_, code)| *code != TopicAlreadyExists) {
-            Some((topic, code)) => Err(anyhow!("{topic}: {code}")),
-            None => Ok(()),
+
+    async fn create_once(&self, names: &BTreeSet<&str>) -> Result<()> {
+        let partitions = self.settings.partitions.get().into();
+        let replicas = self.settings.replicas.unwrap_or(BROKERS_DEFAULT);
+        let mut configs = retention::topic_settings(self.retention);
+        if replicas >= 3 {
+            // By default a leader whose followers lag acknowledges alone, and the event is lost with that one broker.
+            configs.push(("min.insync.replicas", (replicas / 2 + 1).to_string()));
         }
-    };
-    let until_done = create.retry(ConstantBuilder::new().without_max_times());
-    let _: Result<()> = until_done.notify(|error, _| info!(%error, "waiting to create the topics")).await;
+        let describe = |name| {
+            let topic = NewTopic::new(name, partitions, TopicReplication::Fixed(replicas));
+            configs.iter().fold(topic, |topic, (config, value)| topic.set(config, value))
+        };
+        let topics: Vec<_> = names.iter().copied().map(describe).collect();
+        let admin: AdminClient<DefaultClientContext> = self.kafka.create()?;
+        let options = AdminOptions::new().request_timeout(Some(Duration::from_secs(10)));
+        for (topic, code) in admin.create_topics(&topics, &options).await?.into_iter().filter_map(Result::err)
+        {
+            ensure!(code == TopicAlreadyExists, "{topic}: {code}");
+        }
+        Ok(())
+    }
 }

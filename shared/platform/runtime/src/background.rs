@@ -21,6 +21,7 @@ impl Service {
     }
 
     /// Runs `round` again and again, with a pause between. A round may take a minute, or as long as the pause.
+    /// Every replica does so, and a stop drops the round, so it must be safe to repeat.
     pub fn every<A, R, E>(
         &mut self,
         name: &str,
@@ -32,16 +33,7 @@ impl Service {
         R: Future<Output = Result<(), E>> + Send + 'static,
         E: Display + Send + 'static,
     {
-        self.worker(Worker::new(name, ROUND_DEADLINE.max(pause)).every(pause), app, round);
-    }
-
-    /// Runs `round` as `worker` says. Every replica does so, and a stop drops the round, so it must be safe to repeat.
-    pub fn worker<A, R, E>(&mut self, worker: Worker, app: A, round: impl Fn(A) -> R + Send + 'static)
-    where
-        A: Clone + Send + 'static,
-        R: Future<Output = Result<(), E>> + Send + 'static,
-        E: Display + Send + 'static,
-    {
+        let worker = Worker::new(name, ROUND_DEADLINE.max(pause)).every(pause);
         self.task(async move |stop| {
             stop.run_until_cancelled(worker.run(stop.clone(), move || round(app.clone()))).await;
         });

@@ -18,7 +18,7 @@ use faults::Switches;
 use futures::future::BoxFuture;
 use hyper::body::Incoming;
 use rpc::Client;
-use server::Telemetry;
+use server::{Server, Telemetry};
 use settings::{Token, Urls};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
@@ -166,8 +166,8 @@ impl Service {
         info!(public = %public_listener.local_addr()?, internal = %internal_listener.local_addr()?, "{} is ready", self.name);
 
         let mut tasks: JoinSet<()> = self.tasks.into_iter().collect();
-        tasks.spawn(server::serve(public_listener, move |_| public.clone(), self.stop.clone()));
-        tasks.spawn(server::serve(internal_listener, move |_| internal.clone(), self.stop.clone()));
+        tasks.spawn(Server::default().serve(public_listener, move |_| public.clone(), self.stop.clone()));
+        tasks.spawn(Server::default().serve(internal_listener, move |_| internal.clone(), self.stop.clone()));
         supervise(tasks, self.stop).await
     }
 }

@@ -23,7 +23,7 @@ impl Service {
     /// A service behind the gateway, with a database and Kafka. For any other kind, start from [`Service::bare`].
     pub fn new(name: &'static str, settings: Settings) -> anyhow::Result<Self> {
         let mut service = Self::bare(name, settings.process)?;
-        service.messaging = Some(Messaging::new(settings.messaging)?);
+        service.messaging = Some(Messaging::new(settings.messaging, service.retention())?);
         Ok(service.behind_gateway(settings.gateway_token).with_database(settings.database))
     }
 

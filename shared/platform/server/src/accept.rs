@@ -56,24 +56,17 @@ fn bind(address: SocketAddr) -> io::Result<TcpListener> {
     socket.listen(BACKLOG)
 }
 
-/// [`Server::serve`] with the default cap.
-pub async fn serve<S, B>(
-    listener: TcpListener,
-    service_for: impl Fn(SocketAddr) -> S,
-    stop: CancellationToken,
-) where
-    S: Service<Request<Incoming>, Response = Response<B>, Future: Send, Error: Into<BoxError>>,
-    S: Send + 'static,
-    B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
-{
-    Server::new(MAX_CONNECTIONS).serve(listener, service_for, stop).await;
-}
-
 /// Clones share one cap on connections, so that several threads can serve one port.
 #[derive(Clone)]
 pub struct Server {
     connections: Arc<Semaphore>,
     refusals: Arc<Semaphore>,
+}
+
+impl Default for Server {
+    fn default() -> Self {
+        Self::new(MAX_CONNECTIONS)
+    }
 }
 
 impl Server {

@@ -9,7 +9,7 @@ mod signal;
 mod socket;
 mod telemetry;
 
-pub use accept::{MAX_CONNECTIONS, Server, listen, serve};
+pub use accept::{MAX_CONNECTIONS, Server, listen};
 pub use open_files::raise_open_file_limit;
 pub use signal::stop_signal;
 pub use telemetry::{Telemetry, join_trace};

@@ -5,9 +5,8 @@ use std::time::Duration;
 use api::status::Flows;
 use faults::Switches;
 use inbox::Inbox;
-use kafka_admin::TopicSettings;
+use kafka_admin::Topics;
 use kafka_admin::retention::{IDS_OUTLIVE_EVENTS, events_leave_before};
-use rdkafka::ClientConfig;
 use rpc::CallError;
 use tokio::sync::watch;
 use tokio::time::timeout;
@@ -22,9 +21,7 @@ const WAIT_FOR_TOPICS: Duration = Duration::from_secs(5);
 pub struct Consumers {
     pub(crate) flows: watch::Sender<Flows>,
     pub(crate) switches: Switches,
-    pub(crate) kafka: ClientConfig,
-    pub(crate) topics: TopicSettings,
-    pub(crate) retention: Option<Duration>,
+    pub(crate) topics: Topics,
     pub(crate) service_stop: CancellationToken,
 }
 
@@ -44,13 +41,11 @@ impl Consumers {
             drop(flows.consumers.insert(inbox.name().to_owned(), event_types.collect()))
         });
 
-        let create =
-            kafka_admin::create_topics(self.kafka.clone(), topics_of(&inbox), self.topics, self.retention);
-        let creating = tokio::spawn(create);
+        let creating = self.topics.create(inbox.topics());
 
         async move {
             stop.run_until_cancelled(timeout(WAIT_FOR_TOPICS, creating)).await;
-            if let Some(retention) = self.retention {
+            if let Some(retention) = self.topics.retention {
                 let age = retention * IDS_OUTLIVE_EVENTS;
                 self.run_until_ids_may_go(&inbox, age, stop.child_token()).await;
                 inbox = inbox.keep_ids_for(age);
@@ -68,24 +63,19 @@ impl Consumers {
     where
         A: Clone + Send + Sync + 'static,
     {
-        let topics = topics_of(inbox);
+        let (kafka, topics) = (&self.topics.kafka, inbox.topics());
         let confirm = async {
-            if stop.run_until_cancelled(events_leave_before(&self.kafka, &topics, age)).await == Some(true) {
+            if stop.run_until_cancelled(events_leave_before(kafka, &topics, age)).await == Some(true) {
                 stop.cancel();
             }
         };
         tokio::join!(self.run_unless_paused(inbox, stop.clone()), confirm);
     }
 
-    async fn run_unless_paused<A: Clone + Send + Sync + 'static>(
-        &self,
-        inbox: &Inbox<A>,
-        stop: CancellationToken,
-    ) {
+    async fn run_unless_paused<A>(&self, inbox: &Inbox<A>, stop: CancellationToken)
+    where
+        A: Clone + Send + Sync + 'static,
+    {
         self.switches.pausable(|faults| faults.pause_consumers, stop, |stop| inbox.run(stop)).await;
     }
-}
-
-fn topics_of<A: Clone + Send + Sync + 'static>(inbox: &Inbox<A>) -> Vec<&'static str> {
-    inbox.subscriptions().into_iter().map(|handled| handled.topic).collect()
 }

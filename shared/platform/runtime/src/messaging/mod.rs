@@ -13,7 +13,7 @@ use clap::{Args, ValueEnum};
 pub use consumers::Consumers;
 use events::Event;
 use inbox::{EventStatus, Inbox};
-use kafka_admin::{KafkaSettings, TopicSettings};
+use kafka_admin::{KafkaSettings, TopicSettings, Topics};
 use outbox::Outbox;
 use rdkafka::ClientConfig;
 use sqlx::PgPool;
@@ -40,23 +40,22 @@ enum Relay {
 }
 
 pub(crate) struct Messaging {
-    kafka: ClientConfig,
-    topics: TopicSettings,
+    topics: Topics,
     relay: Relay,
     has_inbox_tables: bool,
 }
 
 impl Messaging {
-    pub(crate) fn new(settings: MessagingSettings) -> anyhow::Result<Self> {
-        let kafka = settings.kafka.client_config()?;
-        Ok(Self { kafka, topics: settings.topics, relay: settings.relay, has_inbox_tables: false })
+    pub(crate) fn new(settings: MessagingSettings, retention: Option<Duration>) -> anyhow::Result<Self> {
+        let topics = Topics { kafka: settings.kafka.client_config()?, settings: settings.topics, retention };
+        Ok(Self { topics, relay: settings.relay, has_inbox_tables: false })
     }
 }
 
 impl Service {
     /// How to reach Kafka.
     pub fn kafka(&mut self) -> anyhow::Result<ClientConfig> {
-        Ok(self.messaging()?.kafka.clone())
+        Ok(self.messaging()?.topics.kafka.clone())
     }
 
     /// Creates the outbox's tables, starts its journal for the audit, and runs the relay that `PYMUSIC_RELAY` picks.
@@ -68,7 +67,7 @@ impl Service {
             let prune = move |db| async move { outbox::prune_journal(&db, age).await };
             self.every("prune-journal", PRUNE_JOURNAL_EVERY, db.clone(), prune);
         }
-        self.create_topics(outbox.topics())?;
+        self.messaging()?.topics.create(outbox.topics());
         let relay = outbox.relay(db, &self.kafka()?);
         let relay = match self.messaging()?.relay {
             Relay::Poll => relay,
@@ -99,7 +98,8 @@ impl Service {
     /// Declares an event that goes straight to Kafka, with no outbox.
     pub fn publishes_directly<E: Event>(&mut self) -> anyhow::Result<()> {
         self.report.flows.send_modify(|flows| flows.publishes.push(E::TYPE.to_owned()));
-        self.create_topics(vec![E::TOPIC])
+        self.messaging()?.topics.create(vec![E::TOPIC]);
+        Ok(())
     }
 
     /// Creates the inbox's tables, and runs it.
@@ -120,9 +120,7 @@ impl Service {
         Ok(Consumers {
             flows: self.report.flows.clone(),
             switches: self.switches.clone(),
-            kafka: self.kafka()?,
-            topics: self.messaging()?.topics,
-            retention: self.retention(),
+            topics: self.messaging()?.topics.clone(),
             service_stop: self.stopping(),
         })
     }
@@ -135,13 +133,6 @@ impl Service {
             let backlog = inbox::backlog(&db).await?;
             Ok(vec![("inbox_parked", backlog.parked as f64), ("inbox_dead_letters", backlog.dead as f64)])
         });
-        Ok(())
-    }
-
-    /// In the background, so that the service can start and take writes while Kafka is down.
-    fn create_topics(&mut self, topics: Vec<&'static str>) -> anyhow::Result<()> {
-        let (kafka, settings) = (self.kafka()?, self.messaging()?.topics);
-        tokio::spawn(kafka_admin::create_topics(kafka, topics, settings, self.retention()));
         Ok(())
     }
 

@@ -33,7 +33,7 @@ async fn kept_after(request: &str) -> Duration {
             ready(Ok::<_, Infallible>(Response::new(StreamBody::new(stream::repeat_with(chunk)))))
         })
     };
-    tokio::spawn(server::serve(listener, service_for, CancellationToken::new()));
+    tokio::spawn(server::Server::default().serve(listener, service_for, CancellationToken::new()));
 
     let connection = connections.recv().await.unwrap();
     let (paused_clock, real_clock) = (tokio::time::Instant::now(), Instant::now());

@@ -19,7 +19,7 @@ async fn a_write_sent_just_after_the_port_closes_is_answered_and_told_to_leave()
     let mut client = TcpStream::connect(address).await.unwrap();
     stop.cancel();
     let answer = service_fn(async |_| Ok::<_, Infallible>(Response::new(Empty::<Bytes>::new())));
-    let serving = tokio::spawn(server::serve(listener, move |_| answer, stop));
+    let serving = tokio::spawn(server::Server::default().serve(listener, move |_| answer, stop));
     while TcpStream::connect(address).await.is_ok() {
         yield_now().await;
     }
