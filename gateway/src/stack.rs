@@ -13,7 +13,7 @@ use crate::state::State;
 
 /// The service for one connection from `peer`. Cheap checks come before costly ones.
 pub fn build(state: &Arc<State>, peer: IpAddr) -> impl HttpService + use<> {
-    let peer = client::Peer::new(peer, state);
+    let peer = client::Connection::new(peer, state);
     ServiceBuilder::new()
         // These refuse nothing, so every reply is counted, and has a request id and CORS headers.
         .layer(before(state, route::find))

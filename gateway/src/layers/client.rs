@@ -21,16 +21,16 @@ pub struct Client {
     pub is_behind_proxy: bool,
 }
 
-/// The other end of a connection.
-pub enum Peer {
+/// Who opened a connection: the client itself, or a trusted proxy.
+pub enum Connection {
     Direct(Client),
     Proxy { address: IpAddr, trusted: Arc<[IpNet]> },
 }
 
-pub fn identify(peer: &Peer, request: &mut Request) -> Result<(), Refusal> {
+pub fn identify(peer: &Connection, request: &mut Request) -> Result<(), Refusal> {
     let client = match peer {
-        Peer::Direct(client) => client.clone(),
-        Peer::Proxy { address, trusted } => {
+        Connection::Direct(client) => client.clone(),
+        Connection::Proxy { address, trusted } => {
             Client::at(first_untrusted(*address, request.headers(), trusted), true)
         }
     };
@@ -51,7 +51,7 @@ fn first_untrusted(mut address: IpAddr, headers: &HeaderMap, trusted: &[IpNet]) 
     address
 }
 
-impl Peer {
+impl Connection {
     pub fn new(address: IpAddr, state: &State) -> Arc<Self> {
         let (address, trusted) = (address.to_canonical(), state.trusted_proxies.clone());
         if is_among(&trusted, address) {
