@@ -146,7 +146,8 @@ mod crashes {
         system.pause("podcasts").await;
 
         let path = format!("/episodes/{}/audio", Uuid::new_v4());
-        let replies = join_all((0..6).map(|_| ada.put(&path).once().into_future())).await;
+        // Five timeouts open a breaker, and the gateway has one for each replica of the strangler.
+        let replies = join_all((0..20).map(|_| ada.put(&path).once().into_future())).await;
         let me = ada.get("/me").once().await;
         system.resume("podcasts").await;
 
