@@ -13,9 +13,9 @@ use tracing::info;
 
 use crate::Service;
 
-/// The longest wait for a connection. It is under every caller's timeout, so an overloaded service answers 503 itself.
+/// The longest wait for a connection. It is under the proxies' timeouts, so an overloaded service answers 503 itself.
 pub const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(3);
-/// The longest wait for a lock. It is under every caller's timeout too, so the client is told why it waited.
+/// The longest wait for a lock. It is under the proxies' timeouts too, so the client is told why it waited.
 pub const LOCK_TIMEOUT: Duration = Duration::from_secs(7);
 /// A connection that has rested this long may have died unseen. A busy one needs no ping.
 const PING_AFTER: Duration = Duration::from_secs(1);
